@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod diagnose;
 pub mod explore;
 pub mod reproduce;
 pub mod tune;
