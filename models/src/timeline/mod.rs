@@ -14,7 +14,7 @@ mod order;
 pub use breakdown::{Breakdown, Spent};
 pub use compose::Composer;
 pub use join::Joined;
-pub use names::{Class, Phase};
+pub use names::{Class, Phase, function};
 
 /// What one GPU did in a run, and the host's calls that started it or waited for it.
 #[derive(Debug, Clone)]

@@ -95,7 +95,7 @@ impl Class {
 
 /// A kernel's own name, without namespaces, template arguments and parameters: all that the
 /// profilers spell alike.
-pub(super) fn function(kernel: &str) -> String {
+pub fn function(kernel: &str) -> String {
     let (mut depth, mut bare) = (0_u32, String::new());
     for character in demangle(kernel).chars() {
         match character {
