@@ -185,3 +185,38 @@ fn every_published_case_has_a_manifest() {
         assert!(known.contains(&(&time.set, &time.workload)), "{time:?}");
     }
 }
+
+#[test]
+fn defines_reach_the_source_the_launch_and_the_hash() {
+    let path = fixture("tunable.toml");
+    let tunable = manifest::tunable(path.to_str().unwrap()).unwrap().remove(0);
+    let combinations = tunable.combinations();
+    assert_eq!(combinations.len(), 6);
+    assert_eq!(combinations[1], tunable.defaults());
+
+    let (original, narrow) = (tunable.original(), &combinations[3]);
+    let narrow = tunable.with(narrow, "full").unwrap();
+    let start = "#define FIXED -3\n#define UNROLL 4\n#define WARPS 2\n#line 1\n#include";
+    assert!(kernel(&narrow).source.starts_with(start));
+    let grid = |workload| kernel(workload).sizes["full"].grid[0];
+    assert_eq!((grid(original), grid(&narrow)), (4, 16));
+    assert_ne!(original.hash("full"), narrow.hash("full"));
+    let too_wide = tunable.with(&combinations[2], "full").unwrap_err();
+    assert!(too_wide.to_string().contains("`kernel.block` is 2048"));
+}
+
+#[test]
+fn mistakes_in_defines_and_tune_are_named() {
+    let many = format!("{:?}", Vec::from_iter(0..30_000));
+    for (from, to, named) in [
+        ("UNROLL = 1\n", "", "`tune.UNROLL` is not under [defines]"),
+        ("[1, 4]", "[]", "`tune.UNROLL` must list"),
+        ("[1, 4]", "[4, 4]", "each once"),
+        ("[1, 4]", many.as_str(), "fewer values"),
+        ("FIXED", "\"A B\"", "cannot name a macro"),
+        ("FIXED", "n", "both [defines] and [sizes]"),
+    ] {
+        let problem = edited("tunable.toml", from, to).unwrap_err();
+        assert!(problem.contains(named), "{problem}");
+    }
+}

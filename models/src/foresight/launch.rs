@@ -46,6 +46,7 @@ impl Delay {
 }
 
 /// A launch that has been solved on its source GPU.
+#[derive(Clone)]
 pub(super) struct Calibrated<'a> {
     pub kernel: Kernel,
     pub source: Card<'a>,

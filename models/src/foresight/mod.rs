@@ -26,6 +26,7 @@ use launch::Calibrated;
 use network::Group;
 
 use crate::model::{Evidence, Explanation, Model, Prediction, Predictor, Refusal, Target};
+use crate::occupancy::BlockShape;
 
 /// What a fit of the model's constants works with.
 pub mod fitting {
@@ -82,6 +83,27 @@ impl ForeSight {
         let launch = self.calibrate(evidence)?;
         let setting = launch.setting(target)?;
         Ok(launch.doubts(target.gpu, &setting, &launch.body(&setting)))
+    }
+
+    /// The launch's time on `target` with its work dealt out anew, to so many blocks of such a
+    /// shape. The instructions and the traffic stay as profiled, so it ranks launch shapes and
+    /// knows nothing of spills. It gives no time where a block does not fit.
+    ///
+    /// # Errors
+    /// Where the model cannot read the evidence.
+    pub fn reshaped_ns<'a>(
+        &'a self,
+        evidence: &Evidence<'a>,
+        target: Target<'a>,
+    ) -> Result<impl Fn(u64, BlockShape) -> Option<f64> + use<'a>, Refusal> {
+        let profiled = self.calibrate(evidence)?;
+        Ok(move |blocks: u64, block: BlockShape| {
+            let mut launch = profiled.clone();
+            let (kernel, blocks) = (&mut launch.kernel, blocks.max(1) as f64);
+            (kernel.work.blocks, kernel.work.block) = (blocks, block);
+            kernel.warps = blocks * f64::from(block.warps());
+            Some(launch.predict(&target).ok()?.time_ns)
+        })
     }
 
     fn calibrate<'a>(&'a self, evidence: &Evidence<'a>) -> Result<Calibrated<'a>, Refusal> {

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::kernel_file::{self, BufferTable, KernelTable};
+use super::kernel_file::{BufferTable, KernelTable, Template};
+use super::tunable::{self, Defines, Tunable};
 use super::{Kind, Program, Workload};
 
 /// The version of the manifest format that this release reads.
@@ -41,6 +42,10 @@ struct File {
     #[serde(default)]
     sizes: BTreeMap<String, BTreeMap<String, i64>>,
     #[serde(default)]
+    defines: Defines,
+    #[serde(default)]
+    tune: BTreeMap<String, Vec<i64>>,
+    #[serde(default)]
     program: Vec<ProgramTable>,
 }
 
@@ -65,7 +70,14 @@ struct Versioned {
     version: Option<u32>,
 }
 
-pub(super) fn parse(text: &str, place: &Place) -> Result<Vec<Workload>, String> {
+/// What a manifest holds.
+pub(super) struct Manifest {
+    pub workloads: Vec<Workload>,
+    /// Its kernel again, if it has a `[tune]` table.
+    pub tunable: Option<Tunable>,
+}
+
+pub(super) fn parse(text: &str, place: &Place) -> Result<Manifest, String> {
     let toml_problem = |error: toml::de::Error| error.to_string().trim_end().to_owned();
     let Versioned { version } = toml::from_str(text).map_err(toml_problem)?;
     if let Some(version) = version.filter(|&version| version != MANIFEST_FORMAT_VERSION) {
@@ -73,28 +85,46 @@ pub(super) fn parse(text: &str, place: &Place) -> Result<Vec<Workload>, String> 
             "this is a version {version} manifest, and this release reads version {MANIFEST_FORMAT_VERSION}: upgrade foresight"
         ));
     }
-    let file: File = toml::from_str(text).map_err(toml_problem)?;
+    let mut file: File = toml::from_str(text).map_err(toml_problem)?;
     let set = checked_name("set", file.set.as_deref().unwrap_or(place.default_set))?;
-    let has_kernel_keys = file.name.is_some() || !file.buffers.is_empty() || !file.sizes.is_empty();
-    match (&file.kernel, file.program.is_empty()) {
-        (Some(kernel), true) => {
-            let stem = place.path.file_stem().unwrap_or_default().to_string_lossy();
-            Ok(vec![Workload {
-                set,
-                name: match &file.name {
-                    Some(name) => checked_name("name", name)?,
-                    None => stem.replace(|c| !is_name_char(c), "-"),
-                },
-                kind: Kind::Kernel(kernel_file::resolve(kernel, &file.buffers, &file.sizes, place)?),
-                description: file.description,
-            }])
-        }
-        (None, false) if has_kernel_keys => {
-            Err("`name`, [buffers] and [sizes] belong to a [kernel]: give each [[program]] its own name".into())
-        }
-        (None, false) => programs(&file, &set, place),
+    let has_kernel_keys = file.name.is_some()
+        || !(file.buffers.is_empty() && file.sizes.is_empty())
+        || !(file.defines.is_empty() && file.tune.is_empty());
+    match (file.kernel.take(), file.program.is_empty()) {
+        (Some(table), true) => kernel(table, file, set, place),
+        (None, false) if has_kernel_keys => Err(
+            "`name`, [buffers], [sizes], [defines] and [tune] belong to a [kernel]: give each [[program]] its own name".into(),
+        ),
+        (None, false) => Ok(Manifest {
+            workloads: programs(&file, &set, place)?,
+            tunable: None,
+        }),
         _ => Err("a manifest holds either one [kernel] table or some [[program]] tables".into()),
     }
+}
+
+fn kernel(table: KernelTable, file: File, set: String, place: &Place) -> Result<Manifest, String> {
+    let stem = place.path.file_stem().unwrap_or_default().to_string_lossy();
+    let name = match &file.name {
+        Some(name) => checked_name("name", name)?,
+        None => stem.replace(|c| !is_name_char(c), "-"),
+    };
+    tunable::check(&file.defines, &file.tune)?;
+    let template = Template::new(table, file.buffers, file.sizes, file.defines, place)?;
+    let workload = Workload {
+        set,
+        name,
+        description: file.description,
+        kind: Kind::Kernel(template.resolve()?),
+    };
+    Ok(Manifest {
+        tunable: (!file.tune.is_empty()).then(|| Tunable {
+            original: workload.clone(),
+            template,
+            choices: file.tune,
+        }),
+        workloads: vec![workload],
+    })
 }
 
 fn programs(file: &File, set: &str, place: &Place) -> Result<Vec<Workload>, String> {

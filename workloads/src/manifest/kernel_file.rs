@@ -7,6 +7,7 @@ use foresight_models::gpu::ComputeCapability;
 use serde::Deserialize;
 
 use super::file::{Place, checked_name};
+use super::tunable::{Defines, defined};
 use super::{Argument, BufferPlan, Element, Fill, HELPER_PREFIX, Kernel, Plan, Role, expression};
 use crate::recorded::FULL_SIZE;
 
@@ -17,7 +18,7 @@ const MAX_BLOCK_THREADS: u32 = 1024;
 /// More than any card holds, and little enough that byte counts cannot overflow.
 const MAX_ELEMENTS: i64 = 1 << 40;
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct KernelTable {
     source: String,
@@ -31,7 +32,7 @@ pub(super) struct KernelTable {
     min_compute_capability: Option<ComputeCapability>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct BufferTable {
     #[serde(rename = "type")]
@@ -45,7 +46,7 @@ pub(super) struct BufferTable {
     tolerance: Option<f64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(
     untagged,
     expecting = "expected a whole number, or an expression in quotes such as \"n / 256\""
@@ -55,7 +56,7 @@ enum Whole {
     Expression(String),
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(
     untagged,
     expecting = "expected a buffer's name, a 32-bit integer's expression, { i64 = EXPRESSION }, { f32 = NUMBER } or { f64 = NUMBER }"
@@ -65,7 +66,7 @@ enum ArgumentEntry {
     Typed(Typed),
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Typed {
     #[serde(alias = "u64")]
@@ -74,32 +75,65 @@ enum Typed {
     F64(f64),
 }
 
-pub(super) fn resolve(
-    table: &KernelTable,
-    buffers: &BTreeMap<String, BufferTable>,
-    sizes: &BTreeMap<String, BTreeMap<String, i64>>,
-    place: &Place,
-) -> Result<Kernel, String> {
-    check_kernel_names(table)?;
-    if !buffers.values().any(|buffer| buffer.role == Role::Output) {
-        return Err("no buffer has `role = \"output\"`, so nothing could be checked".into());
+/// A kernel's tables and its source, before any expression is worked out.
+#[derive(Debug, Clone)]
+pub(super) struct Template {
+    table: KernelTable,
+    buffers: BTreeMap<String, BufferTable>,
+    source: String,
+    pub sizes: BTreeMap<String, BTreeMap<String, i64>>,
+    pub defines: Defines,
+}
+
+impl Template {
+    pub fn new(
+        table: KernelTable,
+        buffers: BTreeMap<String, BufferTable>,
+        mut sizes: BTreeMap<String, BTreeMap<String, i64>>,
+        defines: Defines,
+        place: &Place,
+    ) -> Result<Self, String> {
+        check_kernel_names(&table)?;
+        if !buffers.values().any(|buffer| buffer.role == Role::Output) {
+            return Err("no buffer has `role = \"output\"`, so nothing could be checked".into());
+        }
+        let mut parameters = sizes.values().flat_map(BTreeMap::keys);
+        if let Some(name) = parameters.find(|name| defines.contains_key(*name)) {
+            return Err(format!(
+                "`{name}` is under both [defines] and [sizes]: rename one"
+            ));
+        }
+        if sizes.is_empty() {
+            sizes.insert(FULL_SIZE.into(), BTreeMap::new());
+        }
+        Ok(Self {
+            source: place.read("kernel.source", &table.source)?,
+            table,
+            buffers,
+            sizes,
+            defines,
+        })
     }
-    let only_size = BTreeMap::from([(FULL_SIZE.into(), BTreeMap::new())]);
-    let sizes = if sizes.is_empty() { &only_size } else { sizes };
-    let plan = |(name, parameters): (&String, _)| {
-        let plan = Size(parameters).plan(table, buffers);
-        let plan = plan.map_err(|problem| format!("at size `{name}`, {problem}"))?;
-        Ok((checked_name("sizes", name)?, plan))
-    };
-    Ok(Kernel {
-        sizes: sizes.iter().map(plan).collect::<Result<_, String>>()?,
-        file: table.source.clone(),
-        source: place.read("kernel.source", &table.source)?,
-        entry: table.entry.clone(),
-        setup: table.setup.clone(),
-        reference: table.reference.clone(),
-        min_compute_capability: table.min_compute_capability,
-    })
+
+    pub fn resolve(&self) -> Result<Kernel, String> {
+        let table = &self.table;
+        let plan = |(name, parameters): (&String, &BTreeMap<String, i64>)| {
+            let mut parameters = parameters.clone();
+            parameters.extend(self.defines.clone());
+            let plan = Size(&parameters).plan(table, &self.buffers);
+            let plan = plan.map_err(|problem| format!("at size `{name}`, {problem}"))?;
+            Ok((checked_name("sizes", name)?, plan))
+        };
+        Ok(Kernel {
+            sizes: self.sizes.iter().map(plan).collect::<Result<_, String>>()?,
+            file: table.source.clone(),
+            source: defined(&self.source, &self.defines),
+            entry: table.entry.clone(),
+            setup: table.setup.clone(),
+            reference: table.reference.clone(),
+            min_compute_capability: table.min_compute_capability,
+        })
+    }
 }
 
 fn check_kernel_names(table: &KernelTable) -> Result<(), String> {

@@ -6,6 +6,7 @@ mod expression;
 mod file;
 mod kernel;
 mod kernel_file;
+mod tunable;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -17,6 +18,7 @@ use sha2::{Digest, Sha256};
 
 pub use file::MANIFEST_FORMAT_VERSION;
 pub use kernel::{Argument, BufferPlan, Element, Fill, Kernel, Plan, Role};
+pub use tunable::{Defines, Tunable};
 
 use crate::recorded::{self, FULL_SIZE};
 
@@ -109,6 +111,14 @@ pub enum ManifestError {
 /// Every built-in workload, the suite first.
 pub fn built_in() -> &'static [Workload] {
     static ALL: LazyLock<Vec<Workload>> = LazyLock::new(|| {
+        let manifests = built_in_manifests().iter();
+        manifests.flat_map(|one| one.workloads.clone()).collect()
+    });
+    &ALL
+}
+
+fn built_in_manifests() -> &'static [file::Manifest] {
+    static ALL: LazyLock<Vec<file::Manifest>> = LazyLock::new(|| {
         let manifests = |folder: &'static str| {
             let text_of = move |wanted: &str| {
                 let found = recorded::files(folder).find(|(name, _)| *name == wanted);
@@ -116,7 +126,7 @@ pub fn built_in() -> &'static [Workload] {
                 Ok(String::from_utf8_lossy(bytes).into_owned())
             };
             let names = recorded::files(folder).filter(|(name, _)| name.ends_with(".toml"));
-            names.flat_map(move |(name, bytes)| {
+            names.map(move |(name, bytes)| {
                 let place = file::Place {
                     path: Path::new(name),
                     default_set: folder,
@@ -136,6 +146,10 @@ pub fn built_in() -> &'static [Workload] {
 /// # Errors
 /// Names the file, the line or the key, and what to change.
 pub fn read(path: &Path) -> Result<Vec<Workload>, ManifestError> {
+    Ok(read_manifest(path)?.workloads)
+}
+
+fn read_manifest(path: &Path) -> Result<file::Manifest, ManifestError> {
     let read =
         |path: &Path| text::read_small(path, MAX_FILE_BYTES).map_err(|error| error.to_string());
     let read_beside = |name: &str| read(&path.with_file_name("").join(name));
@@ -183,13 +197,28 @@ pub fn select<S: AsRef<str>>(patterns: &[S]) -> Result<Vec<Workload>, ManifestEr
     Ok(chosen)
 }
 
+/// Those of the workloads that `pattern` names, as in [`select`], that have a `[tune]` table.
+///
+/// # Errors
+/// As [`select`].
+pub fn tunable(pattern: &str) -> Result<Vec<Tunable>, ManifestError> {
+    if names_a_file(pattern) {
+        return Ok(Vec::from_iter(read_manifest(Path::new(pattern))?.tunable));
+    }
+    let named = matching(pattern)?;
+    let all = built_in_manifests().iter().flat_map(|one| &one.tunable);
+    let is_named = |tunable: &&Tunable| named.contains(&tunable.original);
+    Ok(all.filter(is_named).cloned().collect())
+}
+
+fn names_a_file(pattern: &str) -> bool {
+    let extension = Path::new(pattern).extension();
+    extension.is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
 fn matching(pattern: &str) -> Result<Vec<Workload>, ManifestError> {
-    let path = Path::new(pattern);
-    if path
-        .extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-    {
-        return read(path);
+    if names_a_file(pattern) {
+        return read(Path::new(pattern));
     }
     let no_match = || ManifestError::NoMatch(pattern.into());
     let glob = Glob::new(pattern)
