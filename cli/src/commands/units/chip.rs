@@ -1,6 +1,8 @@
 //! One counter's values, laid out as its units are on the chip.
 
-use foresight_models::outliers::Baseline;
+use std::collections::BTreeSet;
+
+use foresight_models::outliers::{Baseline, Clustering, Member};
 use foresight_models::profile::{Launch, SmPlace};
 use foresight_reports::charts::{HeatCell, HeatMap, HeatRow};
 use serde_json::{Value, json};
@@ -120,13 +122,66 @@ impl Counter {
     fn summary(&self, max: f64) -> String {
         let values = || self.values.iter().copied();
         format!(
-            "{} units, min {}, median {}, max {max}, outliers {}",
+            "{} units, min {}, median {}, max {max}, outliers {}{}",
             self.values.len(),
             values().fold(f64::MAX, f64::min),
             self.baseline.median,
             values()
                 .filter(|&value| self.baseline.is_outlier(value))
-                .count()
+                .count(),
+            self.clustering().unwrap_or_default()
         )
+    }
+
+    /// Whether the outliers gather in some GPCs. The SMs of a TPC are not independent.
+    fn clustering(&self) -> Option<String> {
+        let units = self.places.iter().zip(&self.values);
+        let found = Clustering::of(units.map(|(place, &value)| Member {
+            group: place.gpc,
+            part: place.tpc,
+            is_outlier: self.baseline.is_outlier(value),
+        }))?;
+        let gpcs: BTreeSet<_> = self.places.iter().map(|place| place.gpc).collect();
+        let full = gpcs.into_iter().filter(|&gpc| found.is_clustered_in(gpc));
+        let full: Vec<_> = full.map(|gpc| gpc.to_string()).collect();
+        let p_value = found.p_value();
+        Some(match (found.is_clustered(), full.is_empty()) {
+            (false, _) => ", not clustered by GPC".into(),
+            (true, true) => format!(", clustered by GPC (p = {p_value:.0e})"),
+            (true, false) => format!(", clustered in GPC {} (p = {p_value:.0e})", full.join(", ")),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The summary for 8 GPCs of 8 TPCs, where the `hot` SMs do twice the work.
+    fn summary(hot: impl Fn(u32) -> bool) -> String {
+        let place = |smid| SmPlace {
+            smid,
+            tpc: smid / 2,
+            gpc: smid / 16,
+        };
+        let places: Vec<_> = (0..128).map(place).collect();
+        let values = (0..128).map(|smid| if hot(smid) { 200.0 } else { 100.0 });
+        let mut launch = Launch::default();
+        launch
+            .units
+            .insert("sm__cycles_active".into(), values.collect());
+        let counter = Counter::find("sm__cycles_active", &launch, &places);
+        counter.unwrap().heat_map().summary
+    }
+
+    #[test]
+    fn a_hot_gpc_is_named_but_one_hot_tpc_is_no_cluster() {
+        let (gpc, tpc) = (summary(|smid| smid / 16 == 3), summary(|smid| smid < 2));
+        assert!(
+            gpc.contains("outliers 16, clustered in GPC 3 (p = 4e-9)"),
+            "{gpc}"
+        );
+        assert!(tpc.ends_with("outliers 2, not clustered by GPC"), "{tpc}");
+        assert!(summary(|_| false).ends_with("outliers 0"));
     }
 }

@@ -1,5 +1,9 @@
 //! Robust outlier scores, for values that should be alike: a chip's units, or a job's ranks.
 
+mod clustering;
+
+pub use clustering::{Clustering, Member};
+
 /// The customary cut for modified z-scores: about one normal value in 2,000 passes it.
 pub const THRESHOLD: f64 = 3.5;
 
