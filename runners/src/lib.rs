@@ -29,6 +29,10 @@ pub mod doctor;
 pub mod hardware;
 pub mod ncu;
 pub mod process;
+#[doc(hidden)]
+pub mod scan;
+#[doc(hidden)]
+pub mod simd;
 pub mod simulator;
 pub mod slurm;
 pub mod tools;

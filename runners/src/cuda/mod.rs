@@ -16,6 +16,7 @@ mod module;
 pub mod nvml;
 pub mod nvrtc;
 mod stream;
+pub(crate) mod transfer;
 
 pub use context::Context;
 pub use device::{Device, driver_cuda_version};

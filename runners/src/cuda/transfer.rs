@@ -1,0 +1,120 @@
+//! Arrays of numbers to and from device memory, large ones at the speed of the link.
+
+use std::ffi::c_void;
+use std::{ptr, slice};
+
+use cudarc::driver::sys::CUdeviceptr;
+
+use super::{Arg, Buffer, Context, CudaError, driver};
+
+/// The size of each half of a [`Staging`] area: a copy takes far longer than starting it does.
+const HALF_BYTES: usize = 16 << 20;
+const HALF_LENGTH: usize = HALF_BYTES / size_of::<f32>();
+
+/// A number with no padding, for which all bits are valid.
+pub(crate) trait Number: Copy + Default {}
+impl Number for u32 {}
+impl Number for u64 {}
+impl Number for f32 {}
+impl Number for f64 {}
+
+/// Page-locked host memory, which the card can read while the host fills more.
+#[derive(Debug)]
+pub(crate) struct Staging {
+    address: *mut c_void,
+    context: Context,
+}
+
+impl Context {
+    /// The device memory that nothing has taken yet.
+    pub(crate) fn free_bytes(&self) -> Result<usize, CudaError> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to live integers.
+        unsafe { driver!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        Ok(free)
+    }
+
+    /// A new buffer that holds `values`.
+    pub(crate) fn upload<T: Number>(&self, values: &[T]) -> Result<Buffer, CudaError> {
+        let bytes = size_of_val(values);
+        let buffer = self.alloc(bytes)?;
+        let address = buffer.start_of(bytes)?;
+        // SAFETY: `bytes` is the size of both the slice and the allocation.
+        unsafe { driver!(cuMemcpyHtoD_v2(address, values.as_ptr().cast(), bytes)) }?;
+        self.synchronize()?;
+        Ok(buffer)
+    }
+
+    /// Fills `values` from the start of `buffer`, once every stream is idle.
+    pub(crate) fn download<T: Number>(
+        &self,
+        buffer: &Buffer,
+        values: &mut [T],
+    ) -> Result<(), CudaError> {
+        let bytes = size_of_val(values);
+        let address = buffer.start_of(bytes)?;
+        self.synchronize()?;
+        // SAFETY: `bytes` is the slice's size and no more than the allocation's, and any bits are a `T`.
+        unsafe { driver!(cuMemcpyDtoH_v2(values.as_mut_ptr().cast(), address, bytes)) }
+    }
+
+    pub(crate) fn staging(&self) -> Result<Staging, CudaError> {
+        let mut address = ptr::null_mut();
+        // SAFETY: the pointer is to a live pointer, which on success is to that many bytes.
+        unsafe {
+            driver!(cuMemHostAlloc(&mut address, 2 * HALF_BYTES, 0))?;
+            address.cast::<u8>().write_bytes(0, 2 * HALF_BYTES);
+        }
+        let context = self.clone();
+        Ok(Staging { address, context })
+    }
+}
+
+impl Buffer {
+    /// The buffer's address, if it has room for `bytes`.
+    fn start_of(&self, bytes: usize) -> Result<CUdeviceptr, CudaError> {
+        match self.arg() {
+            Arg::U64(address) if bytes <= self.bytes() => Ok(address),
+            _ => Err(CudaError::Refused(format!(
+                "a buffer of {} bytes has no room for {bytes}",
+                self.bytes()
+            ))),
+        }
+    }
+}
+
+impl Staging {
+    /// Writes `length` values to the start of `buffer`. `fill` is given the index of a piece's
+    /// first value and the room for the piece, while the piece before it is on its way.
+    pub(crate) fn send(
+        &mut self,
+        buffer: &Buffer,
+        length: usize,
+        mut fill: impl FnMut(usize, &mut [f32]),
+    ) -> Result<(), CudaError> {
+        let start = buffer.start_of(length.saturating_mul(size_of::<f32>()))?;
+        self.context.synchronize()?;
+        for (index, first) in (0..length).step_by(HALF_LENGTH).enumerate() {
+            // SAFETY: the piece is inside one half, which is initialised. The copy that last read
+            // this half was waited for before the other half's was queued.
+            let piece = unsafe {
+                let half = self.address.cast::<f32>().add(index % 2 * HALF_LENGTH);
+                slice::from_raw_parts_mut(half, HALF_LENGTH.min(length - first))
+            };
+            fill(first, piece);
+            self.context.synchronize()?;
+            let to = start + (first * size_of::<f32>()) as u64;
+            let (from, bytes) = (piece.as_ptr().cast(), size_of_val(piece));
+            // SAFETY: the range is inside the buffer, and the piece is left alone until it is copied.
+            unsafe { driver!(cuMemcpyHtoDAsync_v2(to, from, bytes, ptr::null_mut())) }?;
+        }
+        self.context.synchronize()
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        // SAFETY: the memory is ours, and the driver waits for copies that read it.
+        let _ = unsafe { driver!(cuMemFreeHost(self.address)) };
+    }
+}
