@@ -1,0 +1,156 @@
+//! Slurm's `topology.conf`, and what `scontrol show topology` prints: a tree of switches, or blocks.
+
+use std::collections::HashMap;
+
+use super::hostlist::{self, MAX_NAMES};
+use super::{Topology, TopologyError};
+
+/// Deeper than any network.
+const MAX_DEPTH: usize = 16;
+
+/// Whether `text` is such a file.
+pub fn recognises(text: &str) -> bool {
+    lines(text).iter().any(|(_, line)| {
+        let key = line
+            .split_once('=')
+            .map(|(key, _)| key.trim().to_lowercase());
+        matches!(key.as_deref(), Some("switchname" | "blockname"))
+    })
+}
+
+/// A switch or a block.
+struct Entry {
+    line: usize,
+    is_block: bool,
+    name: String,
+    nodes: Vec<String>,
+    switches: Vec<String>,
+}
+
+pub fn read(text: &str, file: &str, topology: &mut Topology) -> Result<(), TopologyError> {
+    let error = |line, problem| TopologyError::new(format!("{file}, line {line}"), problem);
+    let (mut entries, mut names) = (Vec::new(), 0);
+    for (number, line) in lines(text) {
+        let entry = entry(number, &line).map_err(|problem| error(number, problem))?;
+        names += entry
+            .as_ref()
+            .map_or(0, |entry| entry.nodes.len() + entry.switches.len());
+        if names > MAX_NAMES {
+            return Err(error(number, hostlist::too_many()));
+        }
+        entries.extend(entry);
+    }
+    let mut index_of = HashMap::new();
+    for (index, entry) in entries.iter().enumerate() {
+        if index_of.insert(entry.name.as_str(), index).is_some() {
+            let problem = format!("`{}` is defined twice: rename or remove one", entry.name);
+            return Err(error(entry.line, problem));
+        }
+    }
+    // In a fat tree a switch hangs from several, which all serve the same nodes: the first stands for them.
+    let mut parents = vec![None; entries.len()];
+    for (index, entry) in entries.iter().enumerate() {
+        for child in &entry.switches {
+            let problem =
+                || format!("there is no switch `{child}`: add its line, or correct the name");
+            let child = index_of
+                .get(child.as_str())
+                .ok_or_else(|| error(entry.line, problem()))?;
+            parents[*child].get_or_insert(index);
+        }
+    }
+    for (index, entry) in entries.iter().enumerate() {
+        let path = std::iter::successors(Some(index), |&index| parents[index]);
+        let path: Vec<_> = path.take(MAX_DEPTH + 1).collect();
+        if path.len() > MAX_DEPTH {
+            let problem = format!(
+                "the switches above `{}` form a loop, or are over {MAX_DEPTH} deep: make them a tree",
+                entry.name
+            );
+            return Err(error(entry.line, problem));
+        }
+        // scontrol also lists the nodes under each upper switch.
+        if !entry.switches.is_empty() {
+            continue;
+        }
+        for (depth, &above) in path.iter().enumerate() {
+            let level = match depth {
+                0 if entry.is_block => "block".into(),
+                0 => "switch".into(),
+                _ => format!("switch {}", depth + 1),
+            };
+            let level = topology.level(&level);
+            let group = level.group(&entries[above].name);
+            for node in &entry.nodes {
+                level.by_host.entry(node.to_lowercase()).or_insert(group);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The lines that say something, each with its number, without comments and joined at backslashes.
+fn lines(text: &str) -> Vec<(usize, String)> {
+    let mut lines: Vec<(usize, String)> = Vec::new();
+    let mut is_continued = false;
+    for (index, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
+        let line = line.split('#').next().unwrap_or_default().trim_end();
+        let start = line.strip_suffix('\\');
+        match lines.last_mut() {
+            Some((_, last)) if is_continued => last.push_str(start.unwrap_or(line)),
+            _ => lines.push((index + 1, start.unwrap_or(line).into())),
+        }
+        is_continued = start.is_some();
+    }
+    lines.retain(|(_, line)| !line.trim().is_empty());
+    lines
+}
+
+/// `None` for a line that places no node, such as `BlockSizes=18`.
+fn entry(line: usize, text: &str) -> Result<Option<Entry>, String> {
+    let mut entry = Entry {
+        line,
+        is_block: false,
+        name: String::new(),
+        nodes: Vec::new(),
+        switches: Vec::new(),
+    };
+    let mut rest = text.trim();
+    while !rest.is_empty() {
+        let (key, after) = rest.split_once('=').ok_or_else(|| {
+            format!("`{rest}` is no `Key=value`: remove it, or the space before it. Join included files into one")
+        })?;
+        let (value, after) = match after.trim_start().strip_prefix('"') {
+            Some(quoted) => quoted
+                .split_once('"')
+                .ok_or("a quote is not closed: close it")?,
+            None => after
+                .trim_start()
+                .split_once(char::is_whitespace)
+                .unwrap_or((after.trim_start(), "")),
+        };
+        match key.trim().to_lowercase().as_str() {
+            "switchname" => entry.name = value.into(),
+            "blockname" => (entry.name, entry.is_block) = (value.into(), true),
+            "nodes" => entry.nodes = hostlist::expand(value)?,
+            "switches" => entry.switches = hostlist::expand(value)?,
+            "linkspeed" | "level" | "blocksizes" | "blocksize" | "blockindex" => {}
+            "aggregatedblock" => return Ok(None),
+            _ => {
+                return Err(format!(
+                    "`{}` is not SwitchName, BlockName, Nodes, Switches, LinkSpeed or BlockSizes: correct it",
+                    key.trim()
+                ));
+            }
+        }
+        rest = after.trim_start();
+    }
+    match (
+        entry.name.is_empty(),
+        entry.nodes.len() + entry.switches.len(),
+    ) {
+        (false, _) => Ok(Some(entry)),
+        (true, 0) => Ok(None),
+        (true, _) => Err("the line has no name: start it with SwitchName= or BlockName=".into()),
+    }
+}
