@@ -1,13 +1,11 @@
 //! Events in any order, gathered and then sorted into columns.
 
-use std::collections::HashMap;
-
 use rayon::prelude::*;
 
-use super::{Coordinates, Events, Kind, NO_ITERATION, Operation, Problem, Rank, Shape};
+use super::{Coordinates, Events, Kind, Map, NO_ITERATION, Operation, Problem, Rank, Shape};
 
 /// The most events in a job.
-pub const MAX_EVENTS: usize = 400_000_000;
+pub const MAX_EVENTS: usize = 200_000_000;
 /// The most ranks in a job.
 pub const MAX_RANKS: usize = 2_000_000;
 /// The most operations in a job.
@@ -72,9 +70,9 @@ impl Event {
 pub struct Builder {
     blocks: Vec<Vec<Event>>,
     len: usize,
-    names: HashMap<String, u32>,
-    operations: HashMap<Operation, u32>,
-    ranks: HashMap<u32, Rank>,
+    names: Map<String, u32>,
+    operations: Map<Operation, u32>,
+    ranks: Map<u32, Rank>,
     has_barriers: bool,
 }
 
@@ -85,16 +83,22 @@ impl Builder {
 
     /// The number by which events name this operation.
     pub fn operation(&mut self, name: &str, kind: Kind) -> u32 {
-        self.intern(name, kind, None)
+        self.intern(name, kind, None, None)
     }
 
     /// The same for a kernel whose launch shape is known.
     pub fn launch(&mut self, name: &str, kind: Kind, shape: Shape) -> u32 {
-        self.intern(name, kind, Some(shape))
+        self.intern(name, kind, Some(shape), None)
+    }
+
+    /// The same for a collective among the ranks that give it this `group`.
+    pub fn collective(&mut self, name: &str, group: u32) -> u32 {
+        self.intern(name, Kind::Collective, None, Some(group))
     }
 
     /// # Panics
     /// If the event's operation is not from this builder.
+    #[inline]
     pub fn push(&mut self, event: Event) {
         assert!(
             (event.operation as usize) < self.operations.len(),
@@ -159,15 +163,54 @@ impl Builder {
         Ok(events)
     }
 
-    pub(crate) fn intern(&mut self, name: &str, kind: Kind, shape: Option<Shape>) -> u32 {
+    pub(crate) fn intern(
+        &mut self,
+        name: &str,
+        kind: Kind,
+        shape: Option<Shape>,
+        group: Option<u32>,
+    ) -> u32 {
         let name = self.names.get(name).copied().unwrap_or_else(|| {
             let index = self.names.len() as u32;
             self.names.insert(name.into(), index);
             index
         });
         let next = self.operations.len() as u32;
-        let operation = Operation { name, kind, shape };
+        let operation = Operation {
+            name,
+            kind,
+            shape,
+            group,
+        };
         *self.operations.entry(operation).or_insert(next)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Takes over the events of `other`, whose ranks are indices into `ids` if those are given.
+    pub(crate) fn absorb(&mut self, mut other: Self, ids: Option<&[u32]>) {
+        let mut names = vec![""; other.names.len()];
+        for (name, &index) in &other.names {
+            names[index as usize] = name;
+        }
+        let mut renumbered = vec![0; other.operations.len()];
+        for (&operation, &index) in &other.operations {
+            let Operation {
+                name,
+                kind,
+                shape,
+                group,
+            } = operation;
+            renumbered[index as usize] = self.intern(names[name as usize], kind, shape, group);
+        }
+        other.blocks.par_iter_mut().flatten().for_each(|event| {
+            event.operation = renumbered[event.operation as usize];
+            event.rank = ids.map_or(event.rank, |ids| ids[event.rank as usize]);
+        });
+        self.blocks.append(&mut other.blocks);
+        self.len += other.len;
     }
 
     pub(crate) fn rank(&mut self, id: u32) -> &mut Rank {
@@ -186,7 +229,7 @@ impl Builder {
 
     /// The sorted ids and their offsets. Each event's rank becomes an index into them.
     fn index_ranks(&mut self) -> Result<(Vec<u32>, Vec<usize>), LimitError> {
-        let mut counts: HashMap<u32, usize> = HashMap::new();
+        let mut counts: Map<u32, usize> = Map::default();
         for block in &self.blocks {
             for run in block.chunk_by(|a, b| a.rank == b.rank) {
                 let rank = run[0].rank;
@@ -241,6 +284,12 @@ fn sorted<T: Ord>(mut items: Vec<(T, u32)>) -> (Vec<T>, Vec<u32>) {
 impl Events {
     pub(crate) fn add_problem(&mut self, problem: Problem) {
         self.problems.push(problem);
+    }
+
+    pub(crate) fn mark_cut_off(&mut self, id: u32) {
+        if let Ok(index) = self.ranks.binary_search_by_key(&id, |rank| rank.id) {
+            self.ranks[index].is_cut_off = true;
+        }
     }
 
     fn sort_by_start(&mut self) {

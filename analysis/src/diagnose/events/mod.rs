@@ -16,12 +16,15 @@
 //! ```
 
 mod builder;
-mod problem;
+pub(crate) mod problem;
 
 use std::ops::Range;
 
 pub use builder::{Builder, Event, LimitError, MAX_EVENTS, MAX_OPERATIONS, MAX_RANKS, MAX_TIME_NS};
 pub use problem::Problem;
+
+/// A map with a hash that is quick enough to be taken for every event.
+pub(crate) type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 
 /// In [`Columns::iteration`]: the trace does not say.
 pub const NO_ITERATION: u32 = u32::MAX;
@@ -67,6 +70,8 @@ pub struct Operation {
     pub name: u32,
     pub kind: Kind,
     pub shape: Option<Shape>,
+    /// Of a collective: a number that is the same on all ranks of its communicator.
+    pub group: Option<u32>,
 }
 
 /// A rank's place in a job that is parallel in several ways.

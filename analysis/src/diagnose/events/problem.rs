@@ -15,6 +15,8 @@ pub enum Problem {
     Missing { ranks: Vec<RangeInclusive<u32>> },
     /// A file that ends early, and the ranks that lost events by it.
     CutOff { path: PathBuf, ranks: Vec<u32> },
+    /// Ranks whose events stop before those of the others.
+    EndsEarly { ranks: Vec<RangeInclusive<u32>> },
     /// A file of which nothing was used.
     Unreadable { path: PathBuf, reason: String },
     /// A file that was used, with a reservation.
@@ -36,7 +38,7 @@ impl Problem {
 }
 
 /// "rank 3" or "ranks 2-5, 9".
-fn list(runs: &[RangeInclusive<u32>]) -> String {
+pub(crate) fn list(runs: &[RangeInclusive<u32>]) -> String {
     let size = |run: &RangeInclusive<u32>| u64::from(run.end() - run.start()) + 1;
     let show = |run: &RangeInclusive<u32>| match size(run) {
         1 => run.start().to_string(),
@@ -65,6 +67,11 @@ impl fmt::Display for Problem {
                 "{}: the trace of {} is cut off",
                 path.display(),
                 list(&Self::runs(ranks.iter().copied()))
+            ),
+            Self::EndsEarly { ranks } => write!(
+                f,
+                "cut off before the job's last iteration ends: {}",
+                list(ranks)
             ),
             Self::Unreadable { path, reason } => {
                 write!(f, "{} is left out: {reason}", path.display())

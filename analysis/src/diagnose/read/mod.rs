@@ -1,8 +1,36 @@
-//! Readers of a job's traces.
+//! Readers of a job's traces: Chrome and PyTorch traces, Nsight Systems exports, HPCToolkit
+//! databases and plain CSV.
+//!
+//! Files are streamed side by side. A rank's number may depend on the other files, so ranks are
+//! numbered once all have been read.
 
+mod chrome;
+mod files;
+mod gaps;
+mod gather;
+mod hpctoolkit;
+mod input;
+mod json;
+mod names;
+mod nesting;
+mod nsys;
+mod number;
+mod numbering;
+mod plain;
+mod steps;
+
+use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::events::{Builder, Events, Problem};
+use rayon::prelude::*;
+
+use super::events::{Builder, Events, LimitError, MAX_EVENTS, Problem};
+use gather::{Gathered, Source};
+use input::{Format, Input};
+
+/// Such a file is still of use if it says which rank it is.
+const CUT_BEFORE_WORK: &str = "the file is cut off before its first kernel";
 
 /// Why a job's traces cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -12,17 +40,175 @@ pub struct ReadError {
     problem: String,
 }
 
+impl ReadError {
+    fn new(path: &Path, problem: impl fmt::Display) -> Self {
+        Self {
+            path: path.into(),
+            problem: problem.to_string(),
+        }
+    }
+}
+
+/// Why a file was not read.
+#[derive(Debug)]
+enum Failure {
+    /// The job can be analysed without the file.
+    Unusable(String),
+    /// It cannot.
+    Fatal(String),
+}
+
+impl From<LimitError> for Failure {
+    fn from(error: LimitError) -> Self {
+        Self::Fatal(error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::Unusable(error.to_string())
+    }
+}
+
+/// How a file ends.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+enum Ending {
+    #[default]
+    Whole,
+    /// Between two events of a bare list, whose closing bracket is optional.
+    Open,
+    CutOff,
+}
+
+/// What a file says besides its events.
+#[derive(Debug, Default)]
+struct Summary {
+    ending: Ending,
+    /// The ranks of the whole job.
+    world_size: Option<u32>,
+    /// The rank that the cut fell in, where no [`Source`] says so.
+    cut_rank: Option<u32>,
+    notes: Vec<String>,
+}
+
 /// Reads the files and folders of one job.
 ///
+/// A file that is cut off or unreadable does not stop the others from being read: it is named in
+/// [`Events::problems`], as are the ranks that are missing.
+///
 /// # Errors
-/// If they hold no events, or are past a limit.
+/// If a path does not exist, no file holds events, two files hold the same rank at the same time,
+/// a row of a CSV file is wrong, or the job is past a limit.
 pub fn read(paths: &[impl AsRef<Path>]) -> Result<Events, ReadError> {
-    let path = paths.first().map(|path| path.as_ref().to_owned());
-    let error = |problem: String| ReadError {
-        path: path.clone().unwrap_or_default(),
-        problem,
+    let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
+    let Some(&job) = paths.first() else {
+        return Err(ReadError::new(Path::new("traces"), "none is given"));
     };
-    let mut events = Builder::new().finish().map_err(|e| error(e.to_string()))?;
-    events.add_problem(Problem::Missing { ranks: Vec::new() });
-    Err(error("no reader knows this format".into()))
+    let files = files::list(&paths)?;
+    let mut workers = read_files(&files);
+    let mut outcomes: Vec<_> = (workers.iter_mut())
+        .flat_map(|worker| std::mem::take(&mut worker.outcomes))
+        .collect();
+    outcomes.sort_unstable_by_key(|(file, _)| *file);
+    let mut summaries = Vec::with_capacity(files.len());
+    for (file, outcome) in outcomes {
+        summaries.push(match outcome {
+            Ok(summary) => Ok(summary),
+            Err(Failure::Unusable(reason)) => Err(reason),
+            Err(Failure::Fatal(problem)) => return Err(ReadError::new(&files[file], problem)),
+        });
+    }
+
+    let sources: Vec<Source> = (workers.iter_mut())
+        .flat_map(|worker| worker.traces.sources.clone())
+        .collect();
+    let has_rows = workers.iter().any(|worker| worker.rows.len() > 0);
+    if let (true, Some(source)) = (has_rows, sources.first()) {
+        let problem = "a trace cannot be analysed together with plain CSV: give one or the other";
+        return Err(ReadError::new(&files[source.file], problem));
+    }
+    if !has_rows && sources.is_empty() {
+        let reason = summaries[0].as_ref().err();
+        let reason = reason.map_or(CUT_BEFORE_WORK, String::as_str);
+        return Err(ReadError::new(&files[0], reason));
+    }
+
+    let numbers = numbering::number(&files, &sources)?;
+    let mut builder = Builder::new();
+    let mut ids = numbers.ids.as_slice();
+    for worker in workers {
+        let (own, rest) = ids.split_at(worker.traces.sources.len());
+        builder.absorb(worker.traces.builder, Some(own));
+        builder.absorb(worker.rows, None);
+        ids = rest;
+    }
+    if has_rows {
+        builder.assume_barriers();
+    }
+    for (source, &id) in sources.iter().zip(&numbers.ids) {
+        source.describe(builder.rank(id));
+    }
+    let mut events = builder.finish().map_err(|e| ReadError::new(job, e))?;
+    gaps::report(&mut events, &files, summaries, &sources, &numbers);
+    if let Some(text) = numbers.note {
+        let path = job.into();
+        events.add_problem(Problem::Note { path, text });
+    }
+    Ok(events)
+}
+
+/// What one thread has read.
+#[derive(Default)]
+struct Worker {
+    traces: Gathered,
+    /// Of plain CSV, whose ranks need no numbering.
+    rows: Builder,
+    /// Kept from file to file.
+    buffer: Vec<u8>,
+    outcomes: Vec<(usize, Result<Summary, Failure>)>,
+}
+
+/// Files are taken in order, and none after a fatal failure, so the first such is always found.
+fn read_files(files: &[PathBuf]) -> Vec<Worker> {
+    let (next, total) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let work = |_| {
+        let mut worker = Worker::default();
+        loop {
+            let file = next.fetch_add(1, Relaxed);
+            let Some(path) = files.get(file) else {
+                return worker;
+            };
+            let before = worker.len();
+            let mut outcome = worker.read(file, path);
+            let added = worker.len() - before;
+            if total.fetch_add(added, Relaxed) + added > MAX_EVENTS {
+                outcome = Err(LimitError::Events.into());
+            }
+            if matches!(outcome, Err(Failure::Fatal(_))) {
+                next.store(files.len(), Relaxed);
+            }
+            worker.outcomes.push((file, outcome));
+        }
+    };
+    let threads = rayon::current_num_threads().min(files.len());
+    (0..threads).into_par_iter().map(work).collect()
+}
+
+impl Worker {
+    fn len(&self) -> usize {
+        self.traces.builder.len() + self.rows.len()
+    }
+
+    fn read(&mut self, file: usize, path: &Path) -> Result<Summary, Failure> {
+        self.traces.file = file;
+        if path.ends_with(hpctoolkit::META_FILE) {
+            return hpctoolkit::read(path, &mut self.traces);
+        }
+        let mut input = Input::open(path, &mut self.buffer)?;
+        match input.format()? {
+            Format::Json => chrome::read(input, &mut self.traces),
+            Format::Sqlite => nsys::read(path, &mut self.traces),
+            Format::Text => plain::read(input, &mut self.rows),
+        }
+    }
 }

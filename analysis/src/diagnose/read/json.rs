@@ -1,0 +1,218 @@
+//! A JSON scanner that hands out values as the text they were written in.
+//!
+//! Traces need what a deserializer does not give: events borrowed from a moving window, the events
+//! before a cut, times with every digit, and the trailing commas that the Chrome format allows.
+
+use std::borrow::Cow;
+
+use super::Failure;
+use super::input::Input;
+
+/// The longest event, or other value beside the list of events.
+const MAX_VALUE_BYTES: usize = 256 << 20;
+
+/// Why a scan stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    /// The text ran out.
+    End,
+    Expected(&'static &'static str),
+}
+
+pub struct Cursor<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+/// Runs `scan` on the input, again on more of it if it runs out, and consumes what it passed.
+/// `None` if the file ends first.
+#[inline]
+pub fn scan<T>(
+    input: &mut Input,
+    mut scan: impl FnMut(&mut Cursor) -> Result<T, Stop>,
+) -> Result<Option<T>, Failure> {
+    loop {
+        let mut cursor = Cursor::new(input.window());
+        let result = scan(&mut cursor);
+        let at = cursor.at;
+        match result {
+            Ok(value) => {
+                input.consume(at);
+                return Ok(Some(value));
+            }
+            Err(Stop::End) if input.is_at_end() => return Ok(None),
+            Err(Stop::End) if input.window().len() < MAX_VALUE_BYTES => input.widen()?,
+            Err(Stop::End) => {
+                let limit = format!("the end of a value within {} MiB", MAX_VALUE_BYTES >> 20);
+                return Err(malformed(input, 0, &limit));
+            }
+            Err(Stop::Expected(what)) => return Err(malformed(input, at, what)),
+        }
+    }
+}
+
+#[cold]
+fn malformed(input: &Input, at: usize, expected: &str) -> Failure {
+    let (bytes, lines) = input.place(at);
+    Failure::Unusable(format!(
+        "line {}, byte {}: expected {expected}; export the trace again",
+        lines + 1,
+        bytes + 1
+    ))
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        Self { text, at: 0 }
+    }
+
+    /// The next byte that is not white space.
+    #[inline]
+    pub fn peek(&mut self) -> Result<u8, Stop> {
+        loop {
+            match *self.text.get(self.at).ok_or(Stop::End)? {
+                ..=b' ' => self.at += 1,
+                byte => return Ok(byte),
+            }
+        }
+    }
+
+    /// Passes `byte` if it is next.
+    #[inline]
+    pub fn take(&mut self, byte: u8) -> Result<bool, Stop> {
+        let is_next = self.peek()? == byte;
+        self.at += usize::from(is_next);
+        Ok(is_next)
+    }
+
+    /// Inside an object: the next key, or `None` past the closing brace.
+    #[inline]
+    pub fn key(&mut self) -> Result<Option<&'a [u8]>, Stop> {
+        self.take(b',')?;
+        match self.peek()? {
+            b'"' => {
+                let key = self.string()?;
+                match self.take(b':')? {
+                    true => Ok(Some(key)),
+                    false => Err(Stop::Expected(&"a colon")),
+                }
+            }
+            b'}' => {
+                self.at += 1;
+                Ok(None)
+            }
+            _ => Err(Stop::Expected(&"a key in double quotes")),
+        }
+    }
+
+    /// Inside a list: whether an item is next, or else the closing bracket was passed.
+    #[inline]
+    pub fn has_item(&mut self) -> Result<bool, Stop> {
+        self.take(b',')?;
+        Ok(!self.take(b']')?)
+    }
+
+    /// Any value; a string without its quotes, and still escaped.
+    #[inline]
+    pub fn value(&mut self) -> Result<&'a [u8], Stop> {
+        match self.peek()? {
+            b'"' => self.string(),
+            b'{' | b'[' => self.nested(),
+            b',' | b'}' | b']' | b':' => Err(Stop::Expected(&"a value")),
+            _ => {
+                let rest = &self.text[self.at..];
+                let is_end = |byte: &u8| matches!(byte, b',' | b'}' | b']' | ..=b' ');
+                let length = rest.iter().position(is_end).ok_or(Stop::End)?;
+                self.at += length;
+                Ok(&rest[..length])
+            }
+        }
+    }
+
+    /// Most strings are short, so this looks at eight bytes at a time instead of calling `memchr`.
+    #[inline]
+    fn string(&mut self) -> Result<&'a [u8], Stop> {
+        const ONES: u64 = u64::MAX / 255;
+        let start = self.at + 1;
+        let mut at = start;
+        loop {
+            while let Some(word) = self.text.get(at..).and_then(<[u8]>::first_chunk) {
+                // The lowest set bit is in the first byte that is equal to `byte`.
+                let equal = |byte: u8| {
+                    let difference = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+                    difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+                };
+                let found = equal(b'"') | equal(b'\\');
+                if found != 0 {
+                    at += found.trailing_zeros() as usize / 8;
+                    break;
+                }
+                at += 8;
+            }
+            match self.text.get(at).ok_or(Stop::End)? {
+                b'"' => {
+                    self.at = at + 1;
+                    return Ok(&self.text[start..at]);
+                }
+                b'\\' => at += 2,
+                _ => at += 1,
+            }
+        }
+    }
+
+    fn nested(&mut self) -> Result<&'a [u8], Stop> {
+        let (start, mut depth) = (self.at, 0_usize);
+        loop {
+            match self.text.get(self.at).ok_or(Stop::End)? {
+                b'"' => {
+                    self.string()?;
+                    continue;
+                }
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth -= 1,
+                _ => {}
+            }
+            self.at += 1;
+            if depth == 0 {
+                return Ok(&self.text[start..self.at]);
+            }
+        }
+    }
+}
+
+/// The text of a string that [`Cursor::value`] gave. A wrong escape stays as it was written.
+pub fn unescape(raw: &[u8]) -> Cow<'_, str> {
+    let text = String::from_utf8_lossy(raw);
+    if !text.contains('\\') {
+        return text;
+    }
+    serde_json::from_str::<String>(&format!("\"{text}\"")).map_or(text, Cow::Owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn any_string_comes_back_and_any_cut_is_an_end(name in "[a\"\\\\\\]}é\n]{0,24}") {
+            let text = json!({"skipped": [{"x": name}, 1], "name": name}).to_string();
+            let read = |text: &[u8]| {
+                let mut cursor = Cursor::new(text);
+                let mut last = String::new();
+                cursor.take(b'{')?;
+                while cursor.key()?.is_some() {
+                    last = unescape(cursor.value()?).into_owned();
+                }
+                Ok(last)
+            };
+            prop_assert_eq!(read(text.as_bytes()), Ok(name));
+            for cut in 0..text.len() {
+                prop_assert_eq!(read(&text.as_bytes()[..cut]), Err(Stop::End));
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Tables of an export that may lack any table or column.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OpenFlags, Row};
+
+use super::Failure;
+
+/// Launchers' variables, the innermost launcher first: torchrun, Open MPI, MPICH, Cray PALS, Slurm.
+const RANK_VARIABLES: [(&str, &str); 5] = [
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("PALS_RANKID", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+];
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Unusable(format!(
+            "{error}; if the file is cut off, export the report again"
+        ))
+    }
+}
+
+pub struct Database(Connection);
+
+pub struct Cells<'a, 'b>(&'a Row<'b>);
+
+impl Cells<'_, '_> {
+    pub fn at(&self, column: usize) -> ValueRef<'_> {
+        self.0.get_ref(column).unwrap_or(ValueRef::Null)
+    }
+}
+
+pub fn integer(value: ValueRef) -> Option<i64> {
+    value.as_i64().ok()
+}
+
+pub fn index(value: ValueRef) -> Option<u32> {
+    integer(value)?.try_into().ok()
+}
+
+pub fn text(value: ValueRef) -> Option<String> {
+    Some(String::from_utf8_lossy(value.as_bytes().ok()?).into_owned())
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        // SQLite would take a relative path that begins with `file:` for a URI.
+        Ok(Self(Connection::open_with_flags(
+            std::path::absolute(path)?,
+            flags,
+        )?))
+    }
+
+    /// Visits the rows of a table, if it is there. A column that it lacks is null.
+    pub fn each(
+        &self,
+        table: &str,
+        columns: &[&str],
+        mut visit: impl FnMut(&Cells) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let sql = "SELECT c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table' AND t.name = ?1";
+        let present: BTreeSet<String> = (self.0.prepare(sql)?)
+            .query_map([table], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
+        if present.is_empty() {
+            return Ok(());
+        }
+        let select = |column: &&str| match present.contains(*column) {
+            true => format!("\"{column}\""),
+            false => "NULL".into(),
+        };
+        let columns: Vec<_> = columns.iter().map(select).collect();
+        let mut query = (self.0).prepare(&format!("SELECT {} FROM {table}", columns.join(", ")))?;
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            visit(&Cells(row))?;
+        }
+        Ok(())
+    }
+
+    pub fn pairs<K, V>(
+        &self,
+        table: &str,
+        columns: [&str; 2],
+        key: impl Fn(ValueRef) -> Option<K>,
+        value: impl Fn(ValueRef) -> Option<V>,
+    ) -> Result<std::vec::IntoIter<(K, V)>, Failure> {
+        let mut pairs = Vec::new();
+        self.each(table, &columns, |row| {
+            pairs.extend(key(row.at(0)).zip(value(row.at(1))));
+            Ok(())
+        })?;
+        Ok(pairs.into_iter())
+    }
+
+    /// The rank, and the number of ranks, in the environment that the profiler was started in.
+    pub fn launchers_rank(&self) -> Result<Option<(u32, Option<u32>)>, Failure> {
+        let settings: Vec<String> =
+            (self.pairs("META_DATA_CAPTURE", ["name", "value"], text, text)?)
+                .filter_map(|(name, value)| name.ends_with("ENVIRONMENT_VARIABLE").then_some(value))
+                .collect();
+        let variable = |name: &str| {
+            let value = |setting: &String| {
+                setting
+                    .strip_prefix(name)?
+                    .strip_prefix('=')?
+                    .trim_matches('"')
+                    .parse()
+                    .ok()
+            };
+            settings.iter().find_map(value)
+        };
+        Ok(
+            (RANK_VARIABLES.iter())
+                .find_map(|(rank, size)| Some((variable(rank)?, variable(size)))),
+        )
+    }
+}
