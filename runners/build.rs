@@ -10,7 +10,7 @@ fn compile(source: &str, crate_type: &str, output: &str) -> Result<(), Box<dyn E
     rustc
         .args([source, "--edition=2024", "--crate-type", crate_type])
         .args(["--target", &env::var("TARGET")?])
-        .args(["-Copt-level=1", "-Cstrip=symbols", "-o"])
+        .args(["-Copt-level=2", "-Cstrip=symbols", "-o"])
         .arg(Path::new(&env::var("OUT_DIR")?).join(output));
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));

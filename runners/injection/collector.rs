@@ -150,7 +150,7 @@ impl Collector {
     }
 }
 
-fn identity(launch: &Launch<'_>, device: Device) -> Identity {
+pub fn identity(launch: &Launch<'_>, device: Device) -> Identity {
     Identity {
         label: env::var(protocol::LABEL).unwrap_or_default(),
         kernel: launch.kernel(),
@@ -161,7 +161,7 @@ fn identity(launch: &Launch<'_>, device: Device) -> Identity {
 }
 
 /// NCCL's kernels wait for their peers, which would not be replaying.
-fn refuse_collective(kernel: &str) -> Result<()> {
+pub fn refuse_collective(kernel: &str) -> Result<()> {
     if kernel.contains("ncclDevKernel") || kernel.contains("ncclKernel") {
         return Err(Error::new("a collective kernel cannot be replayed"));
     }

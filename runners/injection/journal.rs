@@ -78,8 +78,13 @@ impl Journal {
         self.append_to(protocol::EVENTS_EXTENSION, &lines);
     }
 
+    /// This process's file of some kind.
+    pub fn path(&self, extension: &str) -> PathBuf {
+        self.folder.join(format!("{}.{extension}", self.stem))
+    }
+
     fn append_to(&self, extension: &str, lines: &str) {
-        let path = self.folder.join(format!("{}.{extension}", self.stem));
+        let path = self.path(extension);
         let file = OpenOptions::new().create(true).append(true).open(&path);
         if let Err(error) = file.and_then(|mut file| file.write_all(lines.as_bytes())) {
             _ = writeln!(io::stderr(), "foresight: {}: {error}", path.display());

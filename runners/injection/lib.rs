@@ -7,6 +7,7 @@
 mod collector;
 mod journal;
 mod protocol;
+mod record;
 mod replay;
 mod selection;
 mod sys;
@@ -30,6 +31,9 @@ fn start() {
         && std::env::var_os(protocol::TIMELINE).is_some()
     {
         return timeline::start(folder.as_ref());
+    }
+    if let Some(folder) = std::env::var_os(protocol::RECORD) {
+        return record::start(folder.as_ref());
     }
     let Some(collector) = Collector::from_environment() else {
         return;

@@ -11,6 +11,14 @@ pub const CUPTI: &str = "FORESIGHT_UNITSIGHT_CUPTI";
 pub const TIMED_RUNS: &str = "FORESIGHT_UNITSIGHT_TIMED_RUNS";
 /// If set, nothing is replayed: each process writes its calls and operations to a file of events.
 pub const TIMELINE: &str = "FORESIGHT_UNITSIGHT_TIMELINE";
+/// If set, nothing is profiled: each chosen launch is written to a journal and a spool in this folder.
+pub const RECORD: &str = "FORESIGHT_RECORD";
+/// Which launch of each kernel and shape is recorded, from 1. Without it, every one is.
+pub const OCCURRENCE: &str = "FORESIGHT_RECORD_OCCURRENCE";
+/// The most memory that one recorded launch may reach.
+pub const MAX_BYTES: &str = "FORESIGHT_RECORD_MAX_BYTES";
+/// If set, every allocation is recorded, and not only those that the launch has pointers to.
+pub const ALL_MEMORY: &str = "FORESIGHT_RECORD_ALL_MEMORY";
 /// If not empty, only kernels whose name contains one of these are chosen.
 pub const KERNELS: &str = "FORESIGHT_UNITSIGHT_KERNELS";
 /// Kernels whose name contains one of these are not chosen.
@@ -26,3 +34,7 @@ pub const CONFIG_EXTENSION: &str = "config";
 pub const METRICS_EXTENSION: &str = "metrics";
 pub const EVENTS_EXTENSION: &str = "events";
 pub const JOURNAL_EXTENSION: &str = "jsonl";
+pub const SPOOL_EXTENSION: &str = "spool";
+
+/// Recorded memory is compared and stored in pieces of this size. It is part of the codelet format.
+pub const PIECE_BYTES: usize = 1 << 20;

@@ -23,6 +23,7 @@
 //! ```
 
 pub mod calibrate;
+pub mod codelet;
 pub mod cuda;
 mod digest;
 pub mod doctor;

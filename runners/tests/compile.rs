@@ -69,6 +69,7 @@ fn the_runners_own_kernels_compile() {
         ("src/calibrate/memory/memory.cu", "foresight_chase"),
         ("src/calibrate/pipes.cu", "foresight_tensor_fp16"),
         ("tests/workloads/trouble.cu", "hangs"),
+        ("src/codelet/memory.cu", "foresight_relocate"),
     ];
     for capability in architectures() {
         for (file, kernel) in sources {

@@ -16,7 +16,7 @@ fn fixture(name: &str) -> PathBuf {
 fn kernel(workload: &Workload) -> &Kernel {
     match &workload.kind {
         Kind::Kernel(kernel) => kernel,
-        Kind::Program(_) => panic!("{} is a program", workload.name),
+        _ => panic!("{} is no kernel", workload.name),
     }
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use foresight_models::atomic;
 use foresight_models::gpu::catalog;
+use foresight_runners::codelet;
 use foresight_runners::hardware::{self, Card, Request, Store};
-use foresight_workloads::manifest;
 use foresight_workloads::recorded::{MeasuredTime, write_times};
 use indicatif::ProgressBar;
 use serde_json::json;
@@ -22,7 +22,7 @@ use crate::{Failure, Outcome};
   foresight measure 'gemm-*' --sms all,32,64
   HECBENCH=~/HeCBench foresight measure hecbench --time-limit 600")]
 pub struct Args {
-    /// Names or globs in the suite, sets, SET/GLOB, or manifests (*.toml) [default: suite]
+    /// Names or globs in the suite, sets, SET/GLOB, manifests (*.toml), or codelets [default: suite]
     #[arg(value_name = "WORKLOAD")]
     workloads: Vec<String>,
     /// The sizes to time [default: all of each workload's]
@@ -61,7 +61,7 @@ fn sm_count(text: &str) -> Result<SmCount, String> {
 }
 
 pub fn run(args: &Args, format: Format) -> Outcome {
-    let workloads = manifest::select(&args.workloads)?;
+    let workloads = codelet::select(&args.workloads)?;
     let request = Request {
         sizes: args.sizes.clone(),
         sm_counts: args.sms.clone(),

@@ -13,6 +13,8 @@ pub mod measure;
 pub mod merge;
 pub mod predict;
 pub mod profile;
+pub mod record;
+pub mod replay;
 pub mod reproduce;
 pub mod run;
 pub mod task;

@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow};
 use clap::builder::RangedU64ValueParser;
 use foresight_models::profile::{Metric, Profile, demangle};
 use foresight_runners::unitsight::{self, Collected, Options, Profiler};
-use foresight_runners::{cuda, ncu};
+use foresight_runners::{codelet, cuda, ncu};
 use serde_json::json;
 
 use crate::output::{Format, Rows};
@@ -19,7 +19,8 @@ use crate::{Failure, Outcome};
 #[command(after_help = "Examples:
   foresight profile --out run.profile -- ./app --size 4096
   foresight profile --out gemm.profile --kernel gemm --limit 5 -- python train.py
-  foresight profile --out run.profile --timeline run.json.gz -- python infer.py")]
+  foresight profile --out run.profile --timeline run.json.gz -- python infer.py
+  foresight profile --out step.profile codelets/003-step.codelet")]
 pub struct Args {
     /// The profile file to write; a name ending in .gz gets it compressed.
     #[arg(long, value_name = "FILE")]
@@ -57,8 +58,23 @@ pub struct Args {
     /// What reads the counters.
     #[arg(long, value_enum, default_value_t)]
     collector: Collector,
+    /// Codelets, or folders of them, to profile in place of a program.
+    #[arg(value_name = "CODELET", conflicts_with_all = ["command", "timeline", "workload"])]
+    codelets: Vec<PathBuf>,
+    /// The card that codelets run on.
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 0,
+        conflicts_with = "command"
+    )]
+    device: u32,
     /// The program and its arguments.
-    #[arg(last = true, required = true, value_name = "PROGRAM")]
+    #[arg(
+        last = true,
+        required_unless_present = "codelets",
+        value_name = "PROGRAM"
+    )]
     command: Vec<OsString>,
 }
 
@@ -74,10 +90,11 @@ enum Collector {
 
 pub fn run(args: &Args, format: Format) -> Outcome {
     args.prepare_outputs()?;
+    let options = args.options()?;
     if let Some(path) = &args.timeline {
-        record_timeline(args, path)?;
+        record_timeline(&options, path)?;
     }
-    let collected = collect(args)?;
+    let collected = collect(args, &options)?;
     for warning in collected.warnings.iter().chain(&collected.failures) {
         eprintln!("warning: {warning}");
     }
@@ -93,9 +110,9 @@ pub fn run(args: &Args, format: Format) -> Outcome {
 }
 
 /// It comes first: it is quick, and shows whether the program works.
-fn record_timeline(args: &Args, path: &Path) -> Outcome {
+fn record_timeline(options: &Options, path: &Path) -> Outcome {
     eprintln!("recording the timeline");
-    let collected = unitsight::trace(&args.options()).map_err(failure)?;
+    let collected = unitsight::trace(options).map_err(failure)?;
     for warning in collected.warnings.iter().chain(&collected.failures) {
         eprintln!("warning: {warning}");
     }
@@ -114,12 +131,12 @@ fn record_timeline(args: &Args, path: &Path) -> Outcome {
         .map_err(Failure::run)
 }
 
-fn collect(args: &Args) -> Result<Collected<Profile>, Failure> {
+fn collect(args: &Args, options: &Options) -> Result<Collected<Profile>, Failure> {
     if args.collector != Collector::Ncu {
         match Profiler::open(&args.metrics) {
             Ok(profiler) => {
                 eprintln!("profiling with {} passes a launch", profiler.passes());
-                return profiler.profile(&args.options()).map_err(failure);
+                return profiler.profile(options).map_err(failure);
             }
             Err(error) if args.collector == Collector::Auto && ncu_may_help(&error) => {
                 eprintln!(
@@ -132,7 +149,7 @@ fn collect(args: &Args) -> Result<Collected<Profile>, Failure> {
     if !args.metrics.is_empty() || args.keep_images.is_some() {
         eprintln!("warning: --metrics and --keep-images do nothing with ncu");
     }
-    unitsight::profile_with_ncu(&args.options()).map_err(Failure::run)
+    unitsight::profile_with_ncu(options).map_err(Failure::run)
 }
 
 /// ncu brings its own libraries, but needs the same card and the same permission.
@@ -181,7 +198,7 @@ impl Args {
         Ok(())
     }
 
-    fn options(&self) -> Options {
+    fn options(&self) -> Result<Options, Failure> {
         let size = self.size.as_deref().unwrap_or_default();
         let label = self.workload.iter().map(|workload| {
             (
@@ -189,19 +206,27 @@ impl Args {
                 format!("{workload}/{size}").into(),
             )
         });
-        Options {
-            command: self.command.clone(),
-            environment: label.collect(),
+        let program = match self.codelets.as_slice() {
+            [] => Options {
+                command: self.command.clone(),
+                environment: label.collect(),
+                ..Options::default()
+            },
+            paths => codelet::profile_options(&super::replay::open(paths)?, self.device),
+        };
+        Ok(Options {
+            command: program.command,
+            environment: program.environment,
             folder: None,
             time_limit: self
                 .timeout
                 .map(|seconds| Duration::from_secs(seconds.into())),
             kernels: self.kernels.clone(),
-            skip: self.skip.clone(),
+            skip: [&program.skip[..], &self.skip].concat(),
             max_launches: self.limit,
-            every_launch: self.every_launch,
+            every_launch: self.every_launch || program.every_launch,
             keep_images: self.keep_images.clone(),
-        }
+        })
     }
 }
 

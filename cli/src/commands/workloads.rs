@@ -1,6 +1,6 @@
 //! `foresight workloads`.
 
-use foresight_workloads::manifest::{self, Kind, Workload};
+use foresight_workloads::manifest::{Kind, Workload};
 use serde_json::{Value, json};
 
 use crate::Outcome;
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, format: Format) -> Outcome {
-    let workloads = manifest::select(&args.workloads)?;
+    let workloads = foresight_runners::codelet::select(&args.workloads)?;
     if args.launches {
         return launches(&workloads).print(format);
     }
@@ -32,6 +32,7 @@ pub fn run(args: &Args, format: Format) -> Outcome {
         let kind = match workload.kind {
             Kind::Kernel(_) => "kernel",
             Kind::Program(_) => "program",
+            Kind::Codelet(_) => "codelet",
         };
         let sizes = workload.sizes().join(" ");
         rows.push(
@@ -77,6 +78,9 @@ fn launches(workloads: &[Workload]) -> Rows {
                         json!(plan.bytes()),
                         json!(kernel.entry),
                     ]
+                }
+                Kind::Codelet(codelet) => {
+                    [Value::Null, Value::Null, Value::Null, json!(codelet.kernel)]
                 }
                 Kind::Program(program) => [
                     Value::Null,

@@ -52,8 +52,8 @@ type Handler = fn(Event<'_>);
 pub(super) struct ApiCall {
     pub site: u32,
     pub function: *const c_char,
-    arguments: *const c_void,
-    status: *const u32,
+    pub arguments: *const c_void,
+    pub status: *const u32,
     symbol: *const c_char,
     context: Context,
     _context_id: u32,
@@ -99,7 +99,7 @@ unsafe extern "C" fn callback(handler: *const (), _: u32, _: u32, call: *const A
 
 /// # Safety
 /// `call` is CUPTI's, in a callback that is still running.
-unsafe fn api_event(call: &ApiCall) -> Option<Event<'_>> {
+pub(super) unsafe fn api_event(call: &ApiCall) -> Option<Event<'_>> {
     // SAFETY: CUPTI names every function.
     let api = unsafe { CStr::from_ptr(call.function) }.to_str().ok()?;
     if api.starts_with("cuGraph") {

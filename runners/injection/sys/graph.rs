@@ -6,7 +6,9 @@ use std::ops::Range;
 use std::ptr::{null, null_mut};
 
 use super::driver::{Context, Handle, cu};
-use super::launch::{CLUSTER_DIMENSION, Config, Geometry, Launch, LaunchAttribute, Pointers};
+use super::launch::{
+    CLUSTER_DIMENSION, COOPERATIVE, Config, Geometry, Launch, LaunchAttribute, Pointers,
+};
 use super::{Error, Result};
 
 /// `CU_GRAPH_NODE_TYPE_KERNEL`.
@@ -14,8 +16,6 @@ const KERNEL: u32 = 0;
 /// The node types whose every effect a checkpoint undoes: kernels, copies, fills, empty nodes, and
 /// waits for and records of events.
 const REPEATABLE: [u32; 6] = [KERNEL, 1, 2, 5, 6, 7];
-/// `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`.
-const COOPERATIVE: u32 = 2;
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`.
 #[repr(C)]

@@ -8,6 +8,8 @@ use super::library::text;
 
 /// `CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION`.
 pub(super) const CLUSTER_DIMENSION: u32 = 4;
+/// `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`.
+pub(super) const COOPERATIVE: u32 = 2;
 /// `CUfunction_attribute`s.
 const STATIC_SHARED_BYTES: u32 = 1;
 const REGISTERS: u32 = 4;
@@ -202,12 +204,13 @@ impl<'a> Launch<'a> {
         Shape {
             grid: geometry.grid,
             block: geometry.block,
-            cluster: self.cluster(),
+            cluster: self.attribute(CLUSTER_DIMENSION),
             dynamic_shared_bytes: geometry.dynamic_shared_bytes,
         }
     }
 
-    fn cluster(&self) -> Option<[u32; 3]> {
+    /// The first `WORDS` words of the launch attribute `id`, whose value must have that many.
+    pub(super) fn attribute<const WORDS: usize>(&self, id: u32) -> Option<[u32; WORDS]> {
         let Call::Extended(_, config) = self.call else {
             return None;
         };
@@ -216,8 +219,7 @@ impl<'a> Launch<'a> {
             // must have set are read.
             unsafe {
                 let attribute = config.attributes.add(index);
-                ((*attribute).id == CLUSTER_DIMENSION)
-                    .then(|| [0, 1, 2].map(|axis| (*attribute).value[axis]))
+                ((*attribute).id == id).then(|| std::array::from_fn(|i| (*attribute).value[i]))
             }
         })
     }
@@ -240,9 +242,30 @@ impl<'a> Launch<'a> {
         }
     }
 
-    /// Also loads the kernel, so that a checkpoint taken next holds its module's variables.
-    pub fn resources(&self) -> Result<Resources> {
-        let (handle, mut function) = (self.parts().0, 0);
+    /// What the program launches: a `CUfunction` or a `CUkernel`.
+    pub fn handle(&self) -> Handle {
+        self.parts().0
+    }
+
+    pub fn is_cooperative(&self) -> bool {
+        matches!(self.call, Call::Cooperative(_))
+            || self
+                .attribute(COOPERATIVE)
+                .is_some_and(|[is_on]| is_on != 0)
+    }
+
+    /// The call's `kernelParams` and `extra`.
+    pub(super) fn parameters(&self) -> (Pointers, Pointers) {
+        match self.call {
+            Call::Plain(plain) => (plain.basic.parameters, plain.extra),
+            Call::Cooperative(basic) => (basic.parameters, std::ptr::null_mut()),
+            Call::Extended(call, _) => (call.parameters, call.extra),
+        }
+    }
+
+    /// The kernel as a `CUfunction` that is loaded.
+    pub(super) fn function(&self) -> Result<Handle> {
+        let (handle, mut function) = (self.handle(), 0);
         // The runtime launches `CUkernel` handles, which have no attributes of a function.
         // SAFETY: the prototypes in cuda.h; the driver tells the two kinds of handle apart.
         unsafe {
@@ -253,6 +276,12 @@ impl<'a> Launch<'a> {
             }
             _ = cu!("cuFuncLoad", function => Handle);
         }
+        Ok(function)
+    }
+
+    /// Also loads the kernel, so that a checkpoint taken next holds its module's variables.
+    pub fn resources(&self) -> Result<Resources> {
+        let function = self.function()?;
         let get = |attribute: u32| {
             let mut value = 0;
             // SAFETY: the prototype in cuda.h; none of these attributes is negative.

@@ -9,10 +9,13 @@ pub mod checkpoint;
 pub mod cupti;
 pub mod driver;
 pub mod graph;
+pub mod image;
+pub mod inspect;
 pub mod launch;
 pub mod library;
 pub mod range;
 pub mod tracing;
+pub mod watch;
 
 pub use library::{Error, Result};
 

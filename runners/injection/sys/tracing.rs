@@ -85,7 +85,7 @@ pub struct Handlers {
 static HANDLERS: OnceLock<Handlers> = OnceLock::new();
 
 unsafe extern "C" {
-    safe fn atexit(function: extern "C" fn()) -> c_int;
+    pub safe fn atexit(function: extern "C" fn()) -> c_int;
 }
 
 pub fn start(handlers: Handlers) -> Result<()> {

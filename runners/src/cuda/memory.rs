@@ -7,7 +7,7 @@ use super::{Arg, Context, CudaError, driver};
 /// An allocation in device memory. Copies to and from the host wait for every stream.
 #[derive(Debug)]
 pub struct Buffer {
-    address: CUdeviceptr,
+    pub(super) address: CUdeviceptr,
     bytes: usize,
     context: Context,
 }

@@ -8,6 +8,7 @@ mod context;
 mod device;
 mod error;
 pub(crate) mod evaluator;
+pub(crate) mod foreign;
 pub(crate) mod isolate;
 mod library;
 mod memory;
@@ -17,6 +18,7 @@ pub mod nvml;
 pub mod nvrtc;
 mod stream;
 pub(crate) mod transfer;
+pub(crate) mod virtual_memory;
 
 pub use context::Context;
 pub use device::{Device, driver_cuda_version};

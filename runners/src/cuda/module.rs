@@ -7,7 +7,7 @@ use std::rc::Rc;
 use cudarc::driver::sys::{CUfunction, CUfunction_attribute, CUmodule};
 
 use super::nvrtc::Cubin;
-use super::{Arg, Context, CudaError, driver};
+use super::{Context, CudaError, driver};
 
 /// A loaded cubin.
 #[derive(Debug, Clone)]
@@ -33,15 +33,24 @@ impl Context {
     /// # Errors
     /// If `cubin` is for another architecture, or from a toolkit later than the driver.
     pub fn load(&self, cubin: &Cubin) -> Result<Module, CudaError> {
-        let mut handle = ptr::null_mut();
-        // SAFETY: a `Cubin` is a whole image, as NVRTC wrote it.
-        unsafe { driver!(cuModuleLoadData(&mut handle, cubin.bytes().as_ptr().cast())) }?;
+        self.load_image(cubin.bytes())
+    }
+
+    /// Loads a whole cubin, fat binary or text of PTX.
+    pub(crate) fn load_image(&self, image: &[u8]) -> Result<Module, CudaError> {
+        let (ended, mut handle) = ([image, &[0]].concat(), ptr::null_mut());
+        // SAFETY: the driver reads as far as the image's header says, or else up to a zero.
+        unsafe { driver!(cuModuleLoadData(&mut handle, ended.as_ptr().cast())) }?;
         let _context = self.clone();
         Ok(Module(Rc::new(Code { handle, _context })))
     }
 }
 
 impl Module {
+    pub(super) fn raw(&self) -> CUmodule {
+        self.0.handle
+    }
+
     /// The `extern "C"` kernel called `name`.
     ///
     /// # Errors
@@ -114,8 +123,11 @@ impl Function {
     }
 
     /// The driver reads as many arguments, of such sizes, as the kernel declares.
-    pub(super) fn check_arguments(&self, args: &[Arg]) -> Result<(), CudaError> {
-        let given = || args.iter().map(Arg::bytes);
+    pub(super) fn check_arguments(
+        &self,
+        sizes: impl Iterator<Item = usize> + Clone,
+    ) -> Result<(), CudaError> {
+        let given = || sizes.clone();
         match &self.parameter_bytes {
             Some(wanted) if !given().eq(wanted.iter().copied()) => {
                 Err(CudaError::Refused(format!(

@@ -63,7 +63,7 @@ impl Shape {
 /// A queue of launches on some or all of a card's SMs.
 #[derive(Debug)]
 pub struct Stream {
-    handle: CUstream,
+    pub(super) handle: CUstream,
     sm_count: u32,
     _partition: Option<Green>,
     _context: Context,
@@ -175,7 +175,7 @@ impl Stream {
         shape: &Shape,
         args: &[Arg],
     ) -> Result<(), CudaError> {
-        function.check_arguments(args)?;
+        function.check_arguments(args.iter().map(Arg::bytes))?;
         let mut addresses: Vec<_> = args.iter().map(Arg::address).collect();
         let ([gx, gy, gz], [bx, by, bz]) = (shape.grid, shape.block);
         let (parameters, extra) = (addresses.as_mut_ptr(), ptr::null_mut());

@@ -4,14 +4,15 @@
 
 mod bench;
 mod cluster;
+mod codelets;
 mod error;
 mod prepared;
 mod program;
-mod sampling;
+pub(crate) mod sampling;
 mod store;
-mod supervisor;
+pub(crate) mod supervisor;
 mod timer;
-mod worker;
+pub(crate) mod worker;
 
 use std::time::Duration;
 use std::{env, fmt};
@@ -94,6 +95,18 @@ impl Default for Request {
 }
 
 impl Request {
+    /// Each count of SMs once, with `None` for all of the card's.
+    fn partitions_of(&self, card: &Card) -> Vec<Option<u32>> {
+        let mut sm_counts = Vec::new();
+        for sm_count in &self.sm_counts {
+            let sm_count = sm_count.filter(|&n| n != card.device.sm_count);
+            if !sm_counts.contains(&sm_count) {
+                sm_counts.push(sm_count);
+            }
+        }
+        sm_counts
+    }
+
     fn sizes_of<'a>(&self, workload: &'a Workload) -> Vec<&'a str> {
         let mut sizes = workload.sizes();
         sizes
@@ -160,14 +173,11 @@ pub fn measure(
     report: &mut dyn FnMut(Outcome),
 ) -> Result<(), HardwareError> {
     let provenance = provenance(card);
-    measure_kernels(
-        card,
-        workloads,
-        request,
-        &mut |workload, size, sm_count, answer| {
-            report(outcome(&provenance, workload, size, sm_count, answer));
-        },
-    )?;
+    let mut report_case = |workload: &Workload, size: &str, sm_count, answer| {
+        report(outcome(&provenance, workload, size, sm_count, answer));
+    };
+    measure_kernels(card, workloads, request, &mut report_case)?;
+    codelets::measure(card, workloads, request, &mut report_case)?;
     for workload in workloads.iter().filter(|w| !request.sizes_of(w).is_empty()) {
         let Kind::Program(program) = &workload.kind else {
             continue;
@@ -195,16 +205,7 @@ fn measure_kernels(
     request: &Request,
     report: &mut impl FnMut(&Workload, &str, Option<u32>, Answer),
 ) -> Result<(), HardwareError> {
-    let mut sm_counts = Vec::new();
-    for sm_count in request
-        .sm_counts
-        .iter()
-        .map(|n| n.filter(|&n| n != card.device.sm_count))
-    {
-        if !sm_counts.contains(&sm_count) {
-            sm_counts.push(sm_count);
-        }
-    }
+    let sm_counts = request.partitions_of(card);
     let kernels = workloads
         .iter()
         .filter(|workload| matches!(workload.kind, Kind::Kernel(_)));
@@ -272,9 +273,11 @@ fn outcome(
         Ok((summary, timer)) => Ok(MeasuredTime {
             set,
             workload: name,
-            kernel: kernel_at(workload, size)
-                .map(|(kernel, _)| kernel.entry.clone())
-                .unwrap_or_default(),
+            kernel: match &workload.kind {
+                Kind::Kernel(kernel) => kernel.entry.clone(),
+                Kind::Codelet(codelet) => codelet.kernel.clone(),
+                Kind::Program(_) => String::new(),
+            },
             size: size_name,
             config,
             truth: sm_count.map_or(TruthKind::Measured, |_| TruthKind::Partition),

@@ -186,8 +186,10 @@ fn batches<'a, 'b>(cases: &'a [Case<'b>]) -> impl Iterator<Item = Vec<&'a [Case<
     let launches = cases.chunk_by(|a, b| std::ptr::eq(a.workload, b.workload) && a.size == b.size);
     for (index, launch) in launches.enumerate() {
         let alone = (!launch[0].is_kernel()).then_some(index);
+        // Outcomes come in the workloads' order only among those of one kind.
+        let is_codelet = matches!(launch[0].workload.kind, Kind::Codelet(_));
         let sm_counts: Vec<_> = launch.iter().map(|case| case.sm_count).collect();
-        let batch = batches.entry((alone, launch[0].size, sm_counts));
+        let batch = batches.entry((alone, is_codelet, launch[0].size, sm_counts));
         batch.or_default().push(launch);
     }
     batches.into_values()
@@ -205,7 +207,7 @@ impl<'a> Case<'a> {
         let mut cases = Vec::new();
         for workload in workloads {
             let sm_counts = match workload.kind {
-                Kind::Kernel(_) => &sm_counts[..],
+                Kind::Kernel(_) | Kind::Codelet(_) => &sm_counts[..],
                 Kind::Program(_) => &[None],
             };
             for size in request.sizes_of(workload) {
@@ -221,7 +223,7 @@ impl<'a> Case<'a> {
     }
 
     fn is_kernel(&self) -> bool {
-        matches!(self.workload.kind, Kind::Kernel(_))
+        !matches!(self.workload.kind, Kind::Program(_))
     }
 
     fn config(&self) -> Config {

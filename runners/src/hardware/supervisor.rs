@@ -26,7 +26,11 @@ pub(super) fn supervise(
     while !order.launches.is_empty() && per_launch > 0 {
         let cases = order.launches.len() * per_launch;
         let (mut answered, mut last_words) = (0, None);
-        let ending = run_worker(worker, &order, &mut |reply| {
+        // The worker keeps each case's limit itself. This one is for a worker that cannot even do that.
+        let job = worker
+            .clone()
+            .time_limit(order.time_limit.checked_mul(cases as u32 + 1));
+        let ending = run_worker(job, ORDER_FILE, &order, &mut |reply| {
             match reply {
                 Reply::Timed { summary, timer } => answer(Ok((summary, timer))),
                 Reply::Failed(reason) => answer(Err(reason)),
@@ -47,25 +51,22 @@ pub(super) fn supervise(
 }
 
 /// Runs one worker to its end, passes on its replies as they come, and says how it ended.
-fn run_worker(
-    worker: &Job,
-    order: &Order,
+pub(crate) fn run_worker(
+    worker: Job,
+    order_file: &str,
+    order: &impl serde::Serialize,
     reply: &mut dyn FnMut(Reply),
 ) -> Result<String, HardwareError> {
     let scratch = Scratch::new("worker")?;
     fs::write(
-        scratch.join(ORDER_FILE),
+        scratch.join(order_file),
         serde_json::to_vec(order).map_err(io::Error::from)?,
     )?;
     File::create(scratch.join(REPLY_FILE))?;
     let mut replies = BufReader::new(File::open(scratch.join(REPLY_FILE))?);
-    // The worker keeps each case's limit itself. This one is for a worker that cannot even do that.
-    let cases = (order.launches.len() * order.sm_counts.len()) as u32;
     let job = worker
-        .clone()
         .env(FOLDER_VARIABLE, scratch.join(""))
         .log_to(scratch.join("log"));
-    let job = job.time_limit(order.time_limit.checked_mul(cases + 1));
 
     let ending = thread::scope(|scope| {
         let running = scope.spawn(|| job.succeed());

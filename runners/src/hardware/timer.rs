@@ -76,6 +76,15 @@ impl Timer {
 
     /// Runs `launch` alone on the card.
     pub fn time(&self, launch: &Launch, stream: &Stream) -> Result<Sample, CudaError> {
+        self.time_queued(stream, || launch.queue(stream))
+    }
+
+    /// Runs the one launch that `queue` puts on `stream` alone on the card.
+    pub fn time_queued(
+        &self,
+        stream: &Stream,
+        queue: impl FnOnce() -> Result<(), CudaError>,
+    ) -> Result<Sample, CudaError> {
         let stamp = |which, linger_ns| {
             self.stamping(stream.sm_count(), which, linger_ns)
                 .queue(stream)
@@ -85,7 +94,7 @@ impl Timer {
             activity.take()?;
             stamp(0, 0)?;
             stream.synchronize()?;
-            launch.queue(stream)?;
+            queue()?;
             stream.synchronize()?;
             stamp(1, 0)?;
             stream.synchronize()?;
@@ -100,7 +109,7 @@ impl Timer {
             }
         } else {
             stamp(0, EVENT_HEAD_START_NS)?;
-            let time_ns = stream.time_with_events(|| launch.queue(stream))?;
+            let time_ns = stream.time_with_events(queue)?;
             stamp(1, 0)?;
             time_ns
         };

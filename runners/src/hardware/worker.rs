@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::prepared::Prepared;
 use super::sampling::{Summary, until_stable};
 use super::{Bench, HardwareError, Timer};
+use crate::codelet;
 use crate::cuda::{Device, Stream};
 
 /// Names the folder of a worker's files, and makes the program a worker.
@@ -37,11 +38,13 @@ pub(super) struct Order {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) enum Reply {
+pub(crate) enum Reply {
     Timed {
         summary: Summary,
         timer: String,
     },
+    /// A codelet's answer on each count of SMs.
+    Replayed(Vec<codelet::worker::Answer>),
     Failed(String),
     /// The case failed, and took the worker with it.
     Died(String),
@@ -53,7 +56,7 @@ pub(super) enum Reply {
 /// [`measure`](super::measure) calls this first in its `main`.
 pub fn serve_if_worker() {
     let Some(folder) = env::var_os(FOLDER_VARIABLE) else {
-        return;
+        return codelet::serve_if_profiled();
     };
     let status = serve(Path::new(&folder)).map_or_else(
         |error| {
@@ -68,15 +71,23 @@ pub fn serve_if_worker() {
 
 /// Measures on another thread, which this one watches.
 fn serve(folder: &Path) -> io::Result<()> {
-    let order: Order = serde_json::from_slice(&fs::read(folder.join(ORDER_FILE))?)?;
     let file = File::options().append(true).open(folder.join(REPLY_FILE))?;
     let (sender, replies) = mpsc::channel();
-    let limit = order.time_limit;
-    thread::spawn(move || {
-        if let Err(error) = work(&order, &sender) {
-            let _ = sender.send(Reply::Unusable(error.to_string()));
-        }
-    });
+    let limit = if let Ok(json) = fs::read(folder.join(codelet::worker::ORDER_FILE)) {
+        let order: codelet::worker::Order = serde_json::from_slice(&json)?;
+        let limit = order.time_limit();
+        thread::spawn(move || order.work(&sender));
+        limit
+    } else {
+        let order: Order = serde_json::from_slice(&fs::read(folder.join(ORDER_FILE))?)?;
+        let limit = order.time_limit;
+        thread::spawn(move || {
+            if let Err(error) = work(&order, &sender) {
+                let _ = sender.send(Reply::Unusable(error.to_string()));
+            }
+        });
+        limit
+    };
     relay(&replies, limit, file)
 }
 

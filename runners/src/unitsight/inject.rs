@@ -46,6 +46,11 @@ impl Injection {
         Ok(injection)
     }
 
+    /// The library alone, whose mode the caller sets in the job's environment.
+    pub fn bare() -> Result<Self, Error> {
+        Self::new(None)
+    }
+
     pub fn timing(runs: usize) -> Result<Self, Error> {
         Self::new(Some(runs))
     }

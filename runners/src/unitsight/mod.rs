@@ -8,11 +8,11 @@ mod decode;
 mod error;
 mod fallback;
 mod image;
-mod inject;
+pub(crate) mod inject;
 mod journal;
 mod plan;
 #[path = "../../injection/protocol.rs"]
-mod protocol;
+pub(crate) mod protocol;
 mod records;
 mod recover;
 mod survey;

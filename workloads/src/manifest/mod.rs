@@ -50,6 +50,17 @@ pub struct Workload {
 pub enum Kind {
     Kernel(Kernel),
     Program(Program),
+    Codelet(Codelet),
+}
+
+/// A launch that `foresight record` captured.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Codelet {
+    pub path: PathBuf,
+    /// Mangled.
+    pub kernel: String,
+    /// Of all that the codelet holds.
+    pub digest: String,
 }
 
 /// A whole program, whose kernels are timed from outside. `${NAME}` in its command or folder
@@ -71,11 +82,11 @@ pub struct Program {
 }
 
 impl Workload {
-    /// The names of its sizes. A program has only [`FULL_SIZE`].
+    /// The names of its sizes. A program or a codelet has only [`FULL_SIZE`].
     pub fn sizes(&self) -> Vec<&str> {
         match &self.kind {
             Kind::Kernel(kernel) => kernel.sizes.keys().map(String::as_str).collect(),
-            Kind::Program(_) => vec![FULL_SIZE],
+            Kind::Program(_) | Kind::Codelet(_) => vec![FULL_SIZE],
         }
     }
 
@@ -87,6 +98,7 @@ impl Workload {
                 serde_json::json!([k.source, header, k.entry, k.setup, k.sizes.get(size)])
             }
             Kind::Program(p) => serde_json::json!([p.command, p.folder, p.script, p.kernels]),
+            Kind::Codelet(codelet) => serde_json::json!(codelet.digest),
         };
         let digest = Sha256::digest(identity.to_string());
         digest[..8]

@@ -1,0 +1,162 @@
+//! The recording mode: each chosen launch runs once, as the program makes it, between two copies
+//! of the memory that it can reach.
+
+mod allocations;
+mod capture;
+mod elf;
+mod gate;
+mod modules;
+mod recorder;
+mod spool;
+
+use std::cell::Cell;
+use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::{env, process};
+
+use crate::sys::callbacks::Event as Call;
+use crate::sys::graph::Graph;
+use crate::sys::watch::{self, Change, Event};
+use crate::sys::{Error, cupti, tracing};
+use crate::{CAPTURES, protocol};
+use allocations::Allocations;
+use gate::{Gate, Hold};
+use modules::Modules;
+use recorder::Recorder;
+
+/// With the id of its process: a forked child runs the exit handlers too.
+static RECORDER: OnceLock<(Mutex<Recorder>, u32)> = OnceLock::new();
+static GATE: Gate = Gate::new();
+// These change inside the driver's own locks, so none is held across a call to the driver.
+static ALLOCATIONS: Mutex<Allocations> = Mutex::new(Allocations::new());
+static MODULES: Mutex<Modules> = Mutex::new(Modules::new());
+static TEXTURES: Mutex<isize> = Mutex::new(0);
+
+thread_local! {
+    /// The call of this thread's that holds the gate.
+    static HOLDER: Cell<Option<(u32, Hold)>> = const { Cell::new(None) };
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn start(folder: &Path) {
+    let (recorder, _) = RECORDER.get_or_init(|| (Mutex::new(Recorder::new(folder)), process::id()));
+    let library = env::var_os(protocol::CUPTI).unwrap_or_default();
+    match cupti::load(Path::new(&library)).and_then(|()| watch::subscribe(handle)) {
+        Ok(()) => _ = tracing::atexit(on_exit),
+        Err(error) => lock(recorder).refuse("a process", &error),
+    }
+}
+
+extern "C" fn on_exit() {
+    // The lock is taken if the program exits while another thread's launch is being recorded.
+    if let Some((recorder, id)) = RECORDER.get()
+        && *id == process::id()
+        && let Ok(recorder) = recorder.try_lock()
+    {
+        recorder.write_counts();
+    }
+}
+
+fn handle(event: Event<'_>) {
+    let Some((recorder, _)) = RECORDER.get() else {
+        return;
+    };
+    match event {
+        Event::Change(change) => note(change),
+        Event::Call(call, number) => enter(recorder, call, number),
+        Event::Returned {
+            call,
+            has_succeeded,
+        } => {
+            let Some((_, hold)) = HOLDER.get().filter(|&(holder, _)| holder == call) else {
+                return;
+            };
+            if hold == Hold::Alone {
+                let refused = || Error::new("the driver refused the program's launch");
+                lock(recorder).finish(has_succeeded.then_some(()).ok_or_else(refused));
+            }
+            HOLDER.set(None);
+            GATE.release(hold);
+        }
+    }
+}
+
+/// Holds the gate until the call returns, in place of any hold that the thread has.
+fn hold(call: u32, hold: Hold) {
+    if let Some((_, earlier)) = HOLDER.replace(Some((call, hold))) {
+        GATE.release(earlier);
+    }
+    GATE.take(hold);
+}
+
+fn enter(recorder: &Mutex<Recorder>, call: Call<'_>, number: u32) {
+    // Waiting for the GPU during a stream capture would invalidate it.
+    let can_wait = || CAPTURES.load(SeqCst) == 0;
+    match call {
+        Call::CaptureEnded => {
+            _ = CAPTURES.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1))
+        }
+        Call::GraphBuilt { executable, graph } => {
+            lock(recorder)
+                .graphs
+                .insert(executable, Graph::copy_of(graph));
+        }
+        Call::GraphLost { executable } => {
+            if let Some(graph) = lock(recorder).graphs.get_mut(&executable) {
+                *graph = Err(Error::new("it was changed after it was instantiated"));
+            }
+        }
+        // A call that the driver makes inside another is part of that one.
+        _ if HOLDER.get().is_some() => {}
+        Call::CaptureBegan => {
+            hold(number, Hold::Shared);
+            CAPTURES.fetch_add(1, SeqCst);
+        }
+        Call::MemoryChange => hold(number, Hold::Shared),
+        Call::Launch(launch) => {
+            hold(number, Hold::Shared);
+            let choice = can_wait().then(|| lock(recorder).choose(&launch));
+            if let Some(choice) = choice.flatten() {
+                hold(number, Hold::Alone);
+                lock(recorder).begin(choice, &launch, can_wait());
+            }
+        }
+        Call::GraphLaunch {
+            executable,
+            stream,
+            context,
+        } => {
+            hold(number, Hold::Alone);
+            if can_wait() {
+                lock(recorder).graph_launch(executable, stream, context);
+            }
+        }
+    }
+}
+
+fn note(change: Change<'_>) {
+    match change {
+        Change::Allocated { address, bytes } => {
+            lock(&ALLOCATIONS).add(address..address + bytes, false)
+        }
+        Change::Mapped { address, bytes } => lock(&ALLOCATIONS).add(address..address + bytes, true),
+        Change::Freed { address, bytes } => {
+            lock(&ALLOCATIONS).remove(address..address.saturating_add(bytes))
+        }
+        Change::Loaded { owner, image } => _ = lock(&MODULES).images.insert(owner, Arc::new(image)),
+        Change::Unloaded { owner } => {
+            let mut modules = lock(&MODULES);
+            modules.images.remove(&owner);
+            modules.libraries.retain(|_, library| *library != owner);
+        }
+        Change::ModuleOfLibrary { module, library } => {
+            _ = lock(&MODULES).libraries.insert(module, library)
+        }
+        Change::Cubin(cubin) => _ = lock(&MODULES).cubins.insert(cubin.into()),
+        Change::Textures(more) => *lock(&TEXTURES) += more,
+    }
+}

@@ -1,0 +1,71 @@
+//! The code that the program has loaded, and which of it a kernel comes from.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::elf::{self, Kind};
+use crate::sys::driver::Handle;
+use crate::sys::image::Image;
+use crate::sys::inspect::Settings;
+use crate::sys::{Error, Result};
+
+pub struct Modules {
+    /// By `CUmodule` or `CUlibrary`.
+    pub images: BTreeMap<Handle, Arc<Image>>,
+    /// By `CUmodule`.
+    pub libraries: BTreeMap<Handle, Handle>,
+    /// CUPTI does not say which module a cubin is of, so they are known by their kernels' names.
+    pub cubins: BTreeSet<Arc<[u8]>>,
+}
+
+/// A kernel's module.
+pub struct Code {
+    /// What ran, unless two modules have a kernel of this name.
+    pub cubin: Option<Arc<[u8]>>,
+    /// The fat binary or PTX that it came from.
+    pub source: Option<Arc<Image>>,
+    /// It has no other variables, and may lack some of these.
+    pub variables: BTreeSet<String>,
+    pub uses_heap: bool,
+}
+
+impl Modules {
+    pub const fn new() -> Self {
+        Self {
+            images: BTreeMap::new(),
+            libraries: BTreeMap::new(),
+            cubins: BTreeSet::new(),
+        }
+    }
+
+    pub fn code_of(&self, kernel: &str, settings: &Settings) -> Result<Code> {
+        let library = settings
+            .library
+            .or(self.libraries.get(&settings.module).copied());
+        let of_library = library.and_then(|library| self.images.get(&library));
+        let mut source = self.images.get(&settings.module).or(of_library).cloned();
+        let defines_it =
+            |cubin: &&Arc<[u8]>| elf::symbols(cubin).contains(&(kernel, Kind::Function));
+        let cubins: Vec<Arc<[u8]>> = match source.take_if(|image| image.is_cubin()) {
+            Some(image) => vec![image.bytes().into()],
+            None => self.cubins.iter().filter(defines_it).cloned().collect(),
+        };
+        if cubins.is_empty() || cubins.len() > 1 && source.is_none() {
+            let found = cubins.len();
+            return Err(Error::new(format!(
+                "its module cannot be identified: {found} of those loaded have a kernel of its name"
+            )));
+        }
+        let symbols: Vec<_> = cubins
+            .iter()
+            .flat_map(|cubin| elf::symbols(cubin))
+            .collect();
+        let variables = symbols.iter().filter(|(_, kind)| *kind == Kind::Variable);
+        Ok(Code {
+            cubin: (cubins.len() == 1).then(|| cubins[0].clone()),
+            source,
+            variables: variables.map(|&(name, _)| name.into()).collect(),
+            uses_heap: symbols.contains(&("malloc", Kind::Imported)),
+        })
+    }
+}

@@ -1,0 +1,221 @@
+//! CUPTI's callbacks for recording: launches as in `callbacks`, and what else a codelet must know.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::Result;
+use super::callbacks::{self, ApiCall, DRIVER_API, ENTER};
+use super::cupti::cupti;
+use super::driver::Handle;
+use super::image::Image;
+use super::inspect;
+
+/// `CUPTI_CB_DOMAIN_RESOURCE`, and its `CUPTI_CBID_RESOURCE_MODULE_LOADED`.
+const RESOURCE: u32 = 3;
+const MODULE_LOADED: u32 = 6;
+
+pub enum Event<'a> {
+    /// A call of the program's, with the number that its `Returned` will have.
+    Call(callbacks::Event<'a>, u32),
+    Returned {
+        call: u32,
+        has_succeeded: bool,
+    },
+    Change(Change<'a>),
+}
+
+/// A change to what the driver holds. A loss comes before its call, and a gain after it.
+pub enum Change<'a> {
+    Allocated {
+        address: u64,
+        bytes: u64,
+    },
+    /// By `cuMemMap`, whose neighbouring ranges make up one buffer.
+    Mapped {
+        address: u64,
+        bytes: u64,
+    },
+    /// What starts in this range is gone.
+    Freed {
+        address: u64,
+        bytes: u64,
+    },
+    /// `owner` is a `CUmodule` or a `CUlibrary`.
+    Loaded {
+        owner: Handle,
+        image: Image,
+    },
+    Unloaded {
+        owner: Handle,
+    },
+    ModuleOfLibrary {
+        module: Handle,
+        library: Handle,
+    },
+    /// The machine code that the driver chose from an image, or compiled from it.
+    Cubin(&'a [u8]),
+    /// One texture or surface object more, or one less.
+    Textures(isize),
+}
+
+type Handler = fn(Event<'_>);
+
+/// `CUpti_ResourceData`, for a module.
+#[repr(C)]
+struct Resource {
+    _context_and_stream: [Handle; 2],
+    module: *const ModuleResource,
+}
+
+/// `CUpti_ModuleResourceData`.
+#[repr(C)]
+struct ModuleResource {
+    _id: u32,
+    bytes: usize,
+    cubin: *const u8,
+}
+
+thread_local! {
+    /// Set while a call is handled, since the handler's own calls are no events.
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn subscribe(handler: Handler) -> Result<()> {
+    type Callback = unsafe extern "C" fn(*const (), u32, u32, *const c_void);
+    let mut id = 0;
+    // SAFETY: the prototypes in cupti_callbacks.h.
+    unsafe {
+        cupti!("cuptiSubscribe", &mut id => &mut Handle, callback => Callback, handler as *const () => *const ())?;
+        cupti!("cuptiEnableCallback", 1 => u32, id => Handle, RESOURCE => u32, MODULE_LOADED => u32)?;
+        cupti!("cuptiEnableDomain", 1 => u32, id => Handle, DRIVER_API => u32)
+    }
+}
+
+/// # Safety
+/// `handler` is the one given to [`subscribe`], and `data` is what CUPTI gives for `domain`.
+unsafe extern "C" fn callback(handler: *const (), domain: u32, _: u32, data: *const c_void) {
+    // SAFETY: the caller's promise.
+    let handler = unsafe { std::mem::transmute::<*const (), Handler>(handler) };
+    // A fault of ours must not end the user's program.
+    let send = |event| _ = catch_unwind(AssertUnwindSafe(|| handler(event)));
+    if domain == RESOURCE {
+        // It counts inside the handler too, whose questions about a kernel can load its module.
+        // SAFETY: only this resource's callback is enabled, and its cubin lasts through the call.
+        let cubin = unsafe {
+            let module = (*data.cast::<Resource>()).module.as_ref();
+            let module = module.filter(|module| !module.cubin.is_null());
+            module.map(|module| std::slice::from_raw_parts(module.cubin, module.bytes))
+        };
+        cubin
+            .into_iter()
+            .for_each(|cubin| send(Event::Change(Change::Cubin(cubin))));
+    } else if !INSIDE.replace(true) {
+        // SAFETY: the caller's promise; CUPTI names every function, and on exit gives its status.
+        unsafe {
+            let call = &*data.cast::<ApiCall>();
+            if let Some(event) = callbacks::api_event(call) {
+                send(Event::Call(event, call.correlation));
+            }
+            let api = CStr::from_ptr(call.function).to_str().unwrap_or_default();
+            let api = api.trim_end_matches("_ptsz").trim_end_matches("_v2");
+            let has_succeeded = call.site != ENTER && *call.status == 0;
+            let change = match call.site {
+                ENTER => loss(api, call.arguments.cast()),
+                _ if has_succeeded => gain(api, call.arguments.cast()),
+                _ => None,
+            };
+            change
+                .into_iter()
+                .for_each(|change| send(Event::Change(change)));
+            if call.site != ENTER {
+                let call = call.correlation;
+                send(Event::Returned {
+                    call,
+                    has_succeeded,
+                });
+            }
+        }
+        INSIDE.set(false);
+    }
+}
+
+/// # Safety
+/// `arguments` are those of `api`.
+unsafe fn loss(api: &str, arguments: *const u64) -> Option<Change<'static>> {
+    // SAFETY: each of these functions starts with the 64-bit arguments that are read.
+    let argument = |index| unsafe { *arguments.add(index) };
+    let freed = |bytes| Change::Freed {
+        address: argument(0),
+        bytes,
+    };
+    Some(match api {
+        "cuMemFree" | "cuMemFreeAsync" | "cuMemFreeHost" | "cuMemHostUnregister" => freed(1),
+        "cuIpcCloseMemHandle" => freed(1),
+        "cuMemUnmap" => freed(argument(1)),
+        "cuModuleUnload" | "cuLibraryUnload" => Change::Unloaded {
+            owner: argument(0) as Handle,
+        },
+        "cuTexObjectDestroy" | "cuSurfObjectDestroy" => Change::Textures(-1),
+        _ => return None,
+    })
+}
+
+/// # Safety
+/// `arguments` are those of `api`, which has succeeded.
+unsafe fn gain(api: &str, arguments: *const u64) -> Option<Change<'static>> {
+    // SAFETY: each of these functions starts with the 64-bit arguments that are read, and has
+    // written a 64-bit result through those that `result` follows.
+    let (argument, result) = unsafe {
+        (
+            |index| *arguments.add(index),
+            |index| **arguments.add(index).cast::<*const u64>(),
+        )
+    };
+    let allocated = |address, bytes| Change::Allocated { address, bytes };
+    let loaded = |image| Change::Loaded {
+        owner: result(0) as Handle,
+        image,
+    };
+    Some(match api {
+        "cuMemAlloc"
+        | "cuMemAllocManaged"
+        | "cuMemAllocAsync"
+        | "cuMemAllocFromPoolAsync"
+        | "cuMemAllocHost"
+        | "cuMemHostAlloc" => allocated(result(0), argument(1)),
+        "cuMemAllocPitch" => allocated(result(0), result(1) * argument(3)),
+        "cuMemHostRegister" => allocated(argument(0), argument(1)),
+        "cuIpcOpenMemHandle" => {
+            let (address, bytes) = inspect::allocation_at(result(0))?;
+            allocated(address, bytes)
+        }
+        "cuMemMap" => Change::Mapped {
+            address: argument(0),
+            bytes: argument(1),
+        },
+        "cuModuleLoadData"
+        | "cuModuleLoadDataEx"
+        | "cuModuleLoadFatBinary"
+        | "cuLibraryLoadData" => {
+            // SAFETY: the driver has accepted it as an image.
+            loaded(unsafe { Image::at(argument(1) as *const u8) })
+        }
+        "cuModuleLoad" | "cuLibraryLoadFromFile" => {
+            // SAFETY: the driver has accepted it as a path.
+            loaded(Image::read(unsafe {
+                CStr::from_ptr(argument(1) as *const c_char)
+            })?)
+        }
+        "cuLibraryGetModule" => Change::ModuleOfLibrary {
+            module: result(0) as Handle,
+            library: argument(1) as Handle,
+        },
+        "cuKernelGetFunction" => Change::ModuleOfLibrary {
+            module: inspect::module_of(result(0) as Handle).ok()?,
+            library: inspect::library_of(argument(1) as Handle)?,
+        },
+        "cuTexObjectCreate" | "cuSurfObjectCreate" => Change::Textures(1),
+        _ => return None,
+    })
+}

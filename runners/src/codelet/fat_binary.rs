@@ -1,0 +1,75 @@
+//! Takes the PTX out of the image that a program loaded.
+//!
+//! NVIDIA does not document a fat binary's entries. An image that does not read as expected is
+//! taken to have no PTX, and is still loaded whole.
+
+use foresight_models::gpu::ComputeCapability;
+
+const MAGIC: [u8; 4] = 0xba55_ed50u32.to_le_bytes();
+const PTX_KIND: u64 = 1;
+const LZ4_FLAG: u64 = 0x2000;
+const ZSTD_FLAG: u64 = 0x8000;
+const MAX_PTX_BYTES: usize = 1 << 30;
+
+/// The latest PTX in `image` that a card of `capability` can compile.
+pub fn ptx(image: &[u8], capability: ComputeCapability) -> Option<Vec<u8>> {
+    let mut text = if image.starts_with(&MAGIC) {
+        let card = u64::from(capability.major * 10 + capability.minor);
+        let entries = entries(image).filter(|entry| entry.kind == PTX_KIND && entry.target <= card);
+        entries.max_by_key(|entry| entry.target)?.unpack()?
+    } else {
+        image.to_vec()
+    };
+    text.truncate(
+        text.iter()
+            .position(|&byte| byte == 0)
+            .unwrap_or(text.len()),
+    );
+    String::from_utf8_lossy(&text)
+        .contains(".version")
+        .then_some(text)
+}
+
+struct Entry<'a> {
+    kind: u64,
+    /// 90 for `compute_90`.
+    target: u64,
+    header: &'a [u8],
+    payload: &'a [u8],
+}
+
+fn number<const BYTES: usize>(bytes: &[u8], at: usize) -> Option<u64> {
+    let mut word = [0; 8];
+    word[..BYTES].copy_from_slice(bytes.get(at..at + BYTES)?);
+    Some(u64::from_le_bytes(word))
+}
+
+fn entries(image: &[u8]) -> impl Iterator<Item = Entry<'_>> {
+    let mut rest = number::<2>(image, 6).and_then(|header| image.get(header as usize..));
+    std::iter::from_fn(move || {
+        let (header, after) = rest?.split_at_checked(number::<4>(rest?, 4)? as usize)?;
+        let (payload, after) = after.split_at_checked(number::<8>(header, 8)? as usize)?;
+        rest = Some(after);
+        Some(Entry {
+            kind: number::<2>(header, 0)?,
+            target: number::<4>(header, 28)?,
+            header,
+            payload,
+        })
+    })
+}
+
+impl Entry<'_> {
+    fn unpack(&self) -> Option<Vec<u8>> {
+        let flags = number::<8>(self.header, 40)?;
+        if flags & (LZ4_FLAG | ZSTD_FLAG) == 0 {
+            return Some(self.payload.into());
+        }
+        let packed = self.payload.get(..number::<4>(self.header, 16)? as usize)?;
+        let bytes = MAX_PTX_BYTES.min(number::<8>(self.header, 56)? as usize);
+        match flags & ZSTD_FLAG {
+            0 => lz4_flex::block::decompress(packed, bytes).ok(),
+            _ => zstd::bulk::decompress(packed, bytes).ok(),
+        }
+    }
+}

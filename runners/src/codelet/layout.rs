@@ -1,0 +1,126 @@
+//! Which pages a codelet's allocations need, and how a new process comes by those addresses.
+
+use std::ops::Range;
+
+use super::Error;
+use super::manifest::{Location, Region};
+use crate::cuda::Context;
+use crate::cuda::virtual_memory::{PAGE_BYTES, Placeholder, Reservation};
+
+/// The driver takes addresses from the host in aligned blocks of this size.
+const BLOCK_BYTES: u64 = 32 << 20;
+/// Below this lie the driver's own fixed ranges, which it must find free.
+const HOST_MAPPINGS_START: u64 = 1 << 44;
+
+/// Neighbouring pages, and the allocations in them.
+pub struct Pages<'a> {
+    pub range: Range<u64>,
+    pub is_host: bool,
+    pub regions: Vec<&'a Region>,
+}
+
+fn rounded(range: Range<u64>, unit: u64) -> Range<u64> {
+    range.start / unit * unit..range.end.next_multiple_of(unit)
+}
+
+pub fn pages(regions: &[Region]) -> Vec<Pages<'_>> {
+    let mut runs: Vec<Pages<'_>> = Vec::new();
+    for region in regions {
+        let (range, is_host) = (
+            rounded(region.range(), PAGE_BYTES),
+            region.location == Location::Host,
+        );
+        let joins = |last: &&mut Pages<'_>| {
+            range.start < last.range.end || range.start == last.range.end && is_host == last.is_host
+        };
+        match runs.last_mut().filter(joins) {
+            Some(last) => {
+                last.range.end = range.end;
+                last.regions.push(region);
+            }
+            None => runs.push(Pages {
+                range,
+                is_host,
+                regions: vec![region],
+            }),
+        }
+    }
+    runs
+}
+
+/// The fewest ranges of whole `unit`s that cover `regions`.
+fn blocks(regions: &[Region], unit: u64) -> Vec<Range<u64>> {
+    let mut blocks: Vec<Range<u64>> = Vec::new();
+    for range in regions.iter().map(|region| rounded(region.range(), unit)) {
+        match blocks.last_mut() {
+            Some(last) if range.start <= last.end => last.end = range.end,
+            _ => blocks.push(range),
+        }
+    }
+    blocks
+}
+
+/// Keeps the addresses of `regions` free, as far as they are.
+pub fn hold(regions: &[Region]) -> Vec<Placeholder> {
+    let blocks = blocks(regions, BLOCK_BYTES).into_iter();
+    blocks
+        .filter(|block| block.start >= HOST_MAPPINGS_START)
+        .filter_map(Placeholder::new)
+        .collect()
+}
+
+/// Reserves the addresses of `regions`, as whole blocks or failing that as pages.
+pub fn reserve(context: &Context, regions: &[Region]) -> Result<Vec<Reservation>, Error> {
+    let in_units = |unit| -> Result<Vec<_>, _> {
+        let reserve = |block: &Range<u64>| {
+            context.reserve(block).ok_or(Error::AddressTaken {
+                address: block.start,
+            })
+        };
+        blocks(regions, unit).iter().map(reserve).collect()
+    };
+    in_units(BLOCK_BYTES).or_else(|_| in_units(PAGE_BYTES))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codelet::manifest::{Change, Content};
+
+    #[test]
+    fn allocations_share_pages_unless_one_is_the_hosts_and_they_only_touch() {
+        const MIB: u64 = 1 << 20;
+        let region = |(address, bytes, location)| {
+            let before = Content {
+                bytes,
+                pieces: Vec::new(),
+            };
+            Region {
+                address,
+                location,
+                memory: Change {
+                    after: before.clone(),
+                    before,
+                },
+            }
+        };
+        let regions = [
+            (64 * MIB + 512, 4, Location::Device),
+            (65 * MIB, 2 * MIB, Location::Device),
+            (68 * MIB, 1, Location::Managed),
+            (70 * MIB, 1, Location::Host),
+            (130 * MIB, 1, Location::Device),
+        ]
+        .map(region);
+        let in_mib = |range: &Range<u64>| range.start / MIB..range.end / MIB;
+        let runs: Vec<_> = pages(&regions)
+            .iter()
+            .map(|run| (in_mib(&run.range), run.regions.len()))
+            .collect();
+        assert_eq!(runs, [(64..70, 3), (70..72, 1), (130..132, 1)]);
+        assert_eq!(
+            Vec::from_iter(blocks(&regions, BLOCK_BYTES).iter().map(in_mib)),
+            [64..96, 128..160]
+        );
+    }
+}

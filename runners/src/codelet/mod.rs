@@ -1,0 +1,160 @@
+//! Codelets: single launches that are recorded from a program, and replayed without it.
+//!
+//! A codelet is a folder, `NAME.codelet`, with a manifest and the pieces of memory and code that it
+//! names. A piece that several codelets hold is one file with several hard links.
+
+mod comparison;
+mod error;
+mod fat_binary;
+mod journal;
+mod layout;
+mod manifest;
+mod memory;
+mod pack;
+mod pieces;
+mod record;
+mod replayer;
+pub(crate) mod worker;
+mod workload;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+pub use comparison::{Comparison, Float, Tolerance};
+pub use error::Error;
+pub use manifest::{Launch, MAX_MEMORY_BYTES};
+pub use record::{Recorded, Recording, Refusal, record};
+pub use replayer::{Overrides, Replayer, Timing};
+pub use worker::{Replay, Replayed, replay};
+pub(crate) use workload::serve_if_profiled;
+pub use workload::{SET, is_named_by, profile_options, select};
+
+use manifest::{Content, Manifest};
+
+const EXTENSION: &str = "codelet";
+
+/// A recorded launch, whose manifest has been read and checked.
+#[derive(Debug, Clone)]
+pub struct Codelet {
+    path: PathBuf,
+    name: String,
+    digest: String,
+    manifest: Manifest,
+}
+
+impl Codelet {
+    /// Opens a folder `NAME.codelet`. Its pieces are checked as they are read.
+    ///
+    /// # Errors
+    /// If it is no codelet, is damaged, or is of a later version.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let (manifest, digest) = Manifest::read(path)?;
+        let whole = fs::canonicalize(path).map_err(Error::file(path))?;
+        let name = whole.file_name().unwrap_or_default().to_string_lossy();
+        Ok(Self {
+            name: name
+                .strip_suffix(&format!(".{EXTENSION}"))
+                .unwrap_or(&name)
+                .into(),
+            path: path.into(),
+            digest,
+            manifest,
+        })
+    }
+
+    /// Its folder's name, without `.codelet`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Of all that it holds, wherever it lies and whatever its name.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    pub fn launch(&self) -> &Launch {
+        &self.manifest.launch
+    }
+
+    /// The name of the card that it was recorded on.
+    pub fn card(&self) -> &str {
+        &self.manifest.card.name
+    }
+
+    /// Whether it can be compiled again, with a register limit or for a later card.
+    pub fn has_ptx(&self) -> bool {
+        self.manifest.has_ptx
+    }
+
+    /// Whether its module has `__device__` or `__constant__` variables.
+    pub fn has_variables(&self) -> bool {
+        !self.manifest.variables.is_empty()
+    }
+
+    /// If not, any launch that writes nothing reproduces the recording.
+    pub fn changes_memory(&self) -> bool {
+        self.manifest
+            .changes()
+            .any(|change| change.before != change.after)
+    }
+
+    /// The device memory that it restores.
+    pub fn memory_bytes(&self) -> u64 {
+        self.manifest
+            .changes()
+            .map(|change| change.before.bytes)
+            .sum()
+    }
+
+    /// The one that it was recorded with.
+    pub fn tolerance(&self) -> Option<Tolerance> {
+        self.manifest.tolerance
+    }
+
+    /// Reads every piece. It needs no GPU.
+    ///
+    /// # Errors
+    /// Names a piece that is missing or damaged.
+    pub fn verify(&self) -> Result<(), Error> {
+        let pieces = self.manifest.stored_pieces().into_par_iter();
+        pieces.try_for_each(|(name, bytes)| pieces::read(&self.path, name, bytes).map(drop))
+    }
+
+    fn read(&self, content: &Content) -> Result<Vec<u8>, Error> {
+        pieces::join(&self.path, content)
+    }
+}
+
+/// The codelet at `path`, or those in that folder by name.
+///
+/// # Errors
+/// If there is none, or as [`Codelet::open`].
+pub fn find(path: &Path) -> Result<Vec<Codelet>, Error> {
+    match within(path).as_slice() {
+        [] => Ok(vec![Codelet::open(path)?]),
+        paths => paths.iter().map(|path| Codelet::open(path)).collect(),
+    }
+}
+
+fn has_extension(path: &Path) -> bool {
+    path.extension() == Some(EXTENSION.as_ref())
+}
+
+fn within(folder: &Path) -> Vec<PathBuf> {
+    files_in(folder, EXTENSION)
+}
+
+/// In the order of their names.
+fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.retain(|path| path.extension() == Some(extension.as_ref()));
+    paths.sort();
+    paths
+}

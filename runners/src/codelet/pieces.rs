@@ -1,0 +1,68 @@
+//! A piece of a codelet: one zstd frame, in a file named after the SHA-256 digest of its contents.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::Error;
+use super::manifest::Content;
+
+/// The first 128 bits of a digest.
+const NAME_DIGITS: usize = 32;
+
+pub fn name_of(bytes: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(bytes))[..NAME_DIGITS].into()
+}
+
+pub fn is_name(name: &str) -> bool {
+    name.len() == NAME_DIGITS && name.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+fn path(folder: &Path, name: &str) -> PathBuf {
+    folder.join(name).with_extension("zst")
+}
+
+/// Writes `bytes` unless `folder` has them, and gives their name.
+pub fn write(folder: &Path, bytes: &[u8]) -> io::Result<String> {
+    let name = name_of(bytes);
+    match File::create_new(path(folder, &name)) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+        file => io::Write::write_all(&mut file?, &zstd::bulk::compress(bytes, 0)?)?,
+    }
+    Ok(name)
+}
+
+/// Gives `to` a piece of `from`: the same file where there are hard links, and else a copy.
+pub fn share(from: &Path, to: &Path, name: &str) -> io::Result<()> {
+    let (from, to) = (path(from, name), path(to, name));
+    fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).map(drop))
+}
+
+/// The piece `name`, which has `bytes` bytes.
+pub fn read(folder: &Path, name: &str, bytes: usize) -> Result<Vec<u8>, Error> {
+    let (path, mut frame) = (path(folder, name), Vec::new());
+    let longest = zstd::zstd_safe::compress_bound(bytes) as u64;
+    match File::open(&path).and_then(|file| file.take(longest).read_to_end(&mut frame)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            Err(Error::damaged(&path, "this piece is missing"))
+        }
+        read => read.map_err(Error::file(&path)),
+    }?;
+    let piece = zstd::bulk::decompress(&frame, bytes).ok();
+    let piece = piece.filter(|piece| piece.len() == bytes && name_of(piece) == name);
+    piece.ok_or_else(|| Error::damaged(&path, "this piece is cut short or changed"))
+}
+
+/// All of `content`.
+pub fn join(folder: &Path, content: &Content) -> Result<Vec<u8>, Error> {
+    let mut whole = vec![0; content.bytes as usize];
+    for (name, at) in content.pieces() {
+        let place = &mut whole[at.start as usize..at.end as usize];
+        if let Some(name) = name {
+            place.copy_from_slice(&read(folder, name, place.len())?);
+        }
+    }
+    Ok(whole)
+}

@@ -1,0 +1,222 @@
+//! Replays codelets in worker processes, so that a fault, a hang or a clash of addresses costs one.
+
+use std::env;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::replayer::Rig;
+use super::{Codelet, Comparison, Error, Overrides, Replayer, Timing, Tolerance};
+use crate::hardware::sampling::Summary;
+use crate::hardware::supervisor::run_worker;
+use crate::hardware::worker::Reply;
+use crate::hardware::{HardwareError, Request};
+use crate::process::Job;
+
+pub const ORDER_FILE: &str = "replay.json";
+
+/// The processes that a codelet is tried in. Each has its libraries at other addresses.
+const ATTEMPTS: usize = 4;
+
+/// How to replay codelets.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Replay {
+    pub device: u32,
+    /// Otherwise each launch is made once, and only checked.
+    pub is_timed: bool,
+    /// In place of each codelet's own.
+    pub tolerance: Option<Tolerance>,
+    pub overrides: Overrides,
+    /// For each codelet, its loading included.
+    pub time_limit: Duration,
+}
+
+impl Default for Replay {
+    fn default() -> Self {
+        Self {
+            device: 0,
+            is_timed: true,
+            tolerance: None,
+            overrides: Overrides::default(),
+            time_limit: Request::default().time_limit,
+        }
+    }
+}
+
+/// A launch that ran to its end.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Replayed {
+    pub comparison: Comparison,
+    pub(crate) timed: Option<(Summary, String)>,
+}
+
+impl Replayed {
+    /// A launch with a wrong result is not timed.
+    pub fn timing(&self) -> Option<Timing> {
+        Some(Timing::new(self.timed.clone()?, self.comparison.clone()))
+    }
+}
+
+pub type Answer = Result<Replayed, String>;
+
+/// Replays each codelet, and hands `report` what came of it, or why nothing did.
+///
+/// They run in a copy of this program, whose `main` must start with
+/// [`serve_if_worker`](crate::hardware::serve_if_worker).
+///
+/// # Errors
+/// Only if no worker can be started, or on Ctrl-C.
+pub fn replay(
+    codelets: &[Codelet],
+    replay: &Replay,
+    report: &mut dyn FnMut(&Codelet, Result<Replayed, String>),
+) -> Result<(), Error> {
+    let order = Order::new(codelets, replay.clone());
+    Ok(order.supervise(&mut |index, _, answer| report(&codelets[index], answer))?)
+}
+
+/// What a worker is to replay: each codelet on each count of SMs.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Order {
+    pub codelets: Vec<PathBuf>,
+    pub sm_counts: Vec<Option<u32>>,
+    pub replay: Replay,
+}
+
+impl Order {
+    pub fn new(codelets: &[Codelet], replay: Replay) -> Self {
+        let codelets = codelets
+            .iter()
+            .map(|codelet| codelet.path().into())
+            .collect();
+        Self {
+            codelets,
+            sm_counts: vec![None],
+            replay,
+        }
+    }
+
+    /// For one codelet on all the counts of SMs.
+    pub fn time_limit(&self) -> Duration {
+        self.replay
+            .time_limit
+            .saturating_mul(self.sm_counts.len() as u32)
+    }
+
+    /// Runs workers until `answer` has had each codelet's index with each count of SMs, in order.
+    pub fn supervise(
+        &self,
+        answer: &mut dyn FnMut(usize, Option<u32>, Answer),
+    ) -> Result<(), HardwareError> {
+        let worker = Job::new(env::current_exe()?).without_env(super::workload::ORDER_VARIABLE);
+        let mut answer_all = |index, answers: Vec<Answer>| {
+            (self.sm_counts.iter().zip(answers))
+                .for_each(|(&sm_count, one)| answer(index, sm_count, one));
+        };
+        let (mut next, mut attempts) = (0, vec![0; self.codelets.len()]);
+        while next < self.codelets.len() {
+            let rest = Self {
+                codelets: self.codelets[next..].into(),
+                ..self.clone()
+            };
+            let limit = self
+                .time_limit()
+                .checked_mul(rest.codelets.len() as u32 + 1);
+            let mut last_words = None;
+            let ending = run_worker(
+                worker.clone().time_limit(limit),
+                ORDER_FILE,
+                &rest,
+                &mut |reply| match reply {
+                    Reply::Replayed(answers) => {
+                        answer_all(next, answers);
+                        next += 1;
+                    }
+                    other => last_words = Some(other),
+                },
+            )?;
+            let Some(tried) = attempts.get_mut(next) else {
+                break;
+            };
+            *tried += 1;
+            let (reason, end) = match last_words {
+                Some(Reply::Failed(_)) if *tried < ATTEMPTS => continue,
+                Some(Reply::Unusable(reason)) => (reason, self.codelets.len()),
+                Some(Reply::Failed(reason) | Reply::Died(reason)) => (reason, next + 1),
+                _ => (ending, next + 1),
+            };
+            for index in std::mem::replace(&mut next, end)..end {
+                answer_all(index, vec![Err(reason.clone()); self.sm_counts.len()]);
+            }
+        }
+        Ok(())
+    }
+
+    /// A worker's work. Any reply but `Replayed` is its last, and `Failed` asks for another try.
+    pub(crate) fn work(&self, replies: &Sender<Reply>) {
+        let mut rig = None;
+        for path in &self.codelets {
+            let reply = match Codelet::open(path) {
+                Ok(codelet) => self.reply(&codelet, &mut rig),
+                Err(error) => Reply::Replayed(vec![Err(error.to_string()); self.sm_counts.len()]),
+            };
+            let is_last = !matches!(reply, Reply::Replayed(_));
+            if replies.send(reply).is_err() || is_last {
+                return;
+            }
+        }
+    }
+
+    fn reply(&self, codelet: &Codelet, kept: &mut Option<Rc<Rig>>) -> Reply {
+        let is_first = kept.is_none();
+        let rig = match kept
+            .clone()
+            .map_or_else(|| Rig::new(self.replay.device, codelet), Ok)
+        {
+            Ok(rig) => kept.insert(rig).clone(),
+            Err(error) => return Reply::Unusable(error.to_string()),
+        };
+        let mut replayer = match Replayer::on(rig, codelet) {
+            Ok(replayer) => replayer,
+            // An earlier codelet may have left something in the way, such as a smaller heap.
+            Err(error) if !is_first || matches!(error, Error::AddressTaken { .. }) => {
+                return Reply::Failed(error.to_string());
+            }
+            Err(error) => return Reply::Died(error.to_string()),
+        };
+        replayer.set_tolerance(self.replay.tolerance.or(codelet.tolerance()));
+        let mut answers = Vec::new();
+        for &sm_count in &self.sm_counts {
+            match replayer
+                .set_partition(sm_count)
+                .and_then(|()| self.run(&mut replayer))
+            {
+                Err(error) if replayer.has_faulted() => return Reply::Died(error.to_string()),
+                answer => answers.push(answer.map_err(|error| error.to_string())),
+            }
+        }
+        Reply::Replayed(answers)
+    }
+
+    fn run(&self, replayer: &mut Replayer) -> Result<Replayed, Error> {
+        let untimed = |comparison| Replayed {
+            comparison,
+            timed: None,
+        };
+        if !self.replay.is_timed {
+            return replayer.check(&self.replay.overrides).map(untimed);
+        }
+        match replayer.sample(&self.replay.overrides) {
+            Ok((timed, comparison)) => Ok(Replayed {
+                comparison,
+                timed: Some(timed),
+            }),
+            Err(Error::WrongOutput(comparison)) => Ok(untimed(comparison)),
+            Err(error) => Err(error),
+        }
+    }
+}

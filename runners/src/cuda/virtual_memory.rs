@@ -1,0 +1,180 @@
+//! Device memory at addresses that the caller chooses, and copies between any device addresses.
+
+use std::ops::Range;
+use std::{mem, ptr};
+
+use cudarc::driver::sys::{
+    CUmemAccess_flags, CUmemAccessDesc, CUmemAllocationProp, CUmemAllocationType, CUmemLocationType,
+};
+
+use super::{Arg, Buffer, Context, CudaError, driver};
+
+/// The driver's granularity of mappings, on every card from Volta on.
+pub const PAGE_BYTES: u64 = 2 << 20;
+
+/// Some device memory, which it does not own. The driver refuses a copy outside what is mapped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Span {
+    pub address: u64,
+    pub bytes: u64,
+}
+
+impl Buffer {
+    pub(crate) fn span(&self) -> Span {
+        Span {
+            address: self.address,
+            bytes: self.bytes() as u64,
+        }
+    }
+}
+
+/// These copies go on the default stream: wait for the context before and after them.
+impl Span {
+    pub fn part(self, offset: u64, bytes: u64) -> Self {
+        Self {
+            address: self.address + offset,
+            bytes,
+        }
+    }
+
+    pub fn arg(self) -> Arg {
+        Arg::U64(self.address)
+    }
+
+    /// Overwrites its start.
+    pub fn write(self, bytes: &[u8]) -> Result<(), CudaError> {
+        // SAFETY: the length is the slice's.
+        unsafe {
+            driver!(cuMemcpyHtoD_v2(
+                self.address,
+                bytes.as_ptr().cast(),
+                bytes.len()
+            ))
+        }
+    }
+
+    pub fn clear(self) -> Result<(), CudaError> {
+        // SAFETY: only device memory is touched.
+        unsafe { driver!(cuMemsetD8_v2(self.address, 0, self.bytes as usize)) }
+    }
+
+    pub fn copy_from(self, source: Self) -> Result<(), CudaError> {
+        let bytes = self.bytes.min(source.bytes) as usize;
+        // SAFETY: only device memory is touched.
+        unsafe { driver!(cuMemcpyDtoD_v2(self.address, source.address, bytes)) }
+    }
+}
+
+/// Addresses that are kept free in this process, so that the driver takes none of them as it starts.
+#[derive(Debug)]
+pub struct Placeholder(Range<u64>);
+
+impl Placeholder {
+    /// `None` if some of `range` is in use.
+    pub fn new(range: Range<u64>) -> Option<Self> {
+        let (start, bytes) = (range.start as *mut libc::c_void, range.end - range.start);
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: without `MAP_FIXED` the address is a hint, and nothing is replaced.
+        let given = unsafe { libc::mmap(start, bytes as usize, libc::PROT_NONE, flags, -1, 0) };
+        let held = (given != libc::MAP_FAILED).then(|| Self(given as u64..given as u64 + bytes));
+        held.filter(|held| held.0 == range)
+    }
+}
+
+impl Drop for Placeholder {
+    fn drop(&mut self) {
+        let (start, bytes) = (self.0.start as *mut libc::c_void, self.0.end - self.0.start);
+        // SAFETY: the mapping is ours, and nothing points into it.
+        unsafe { libc::munmap(start, bytes as usize) };
+    }
+}
+
+/// Device addresses with nothing behind them. Its mappings must be dropped first.
+#[derive(Debug)]
+pub struct Reservation {
+    span: Span,
+    _context: Context,
+}
+
+/// Memory behind some reserved pages.
+#[derive(Debug)]
+pub struct Mapping {
+    pub span: Span,
+    context: Context,
+}
+
+impl Context {
+    /// `None` if the driver offers other addresses, or none.
+    pub(crate) fn reserve(&self, range: &Range<u64>) -> Option<Reservation> {
+        let (mut address, bytes) = (0, range.end - range.start);
+        // SAFETY: the pointer is to a live integer.
+        unsafe {
+            driver!(cuMemAddressReserve(
+                &mut address,
+                bytes as usize,
+                0,
+                range.start,
+                0
+            ))
+        }
+        .ok()?;
+        let given = Reservation {
+            span: Span { address, bytes },
+            _context: self.clone(),
+        };
+        (address == range.start).then_some(given)
+    }
+
+    /// Puts the card's memory, or else pinned host memory, behind whole reserved pages.
+    pub(crate) fn map(&self, pages: &Range<u64>, is_host: bool) -> Result<Mapping, CudaError> {
+        let span = Span {
+            address: pages.start,
+            bytes: pages.end - pages.start,
+        };
+        let (address, bytes, mut memory) = (span.address, span.bytes as usize, 0);
+        // SAFETY: zeros are valid for both structures, and the pointers are to live values. The
+        // mapping keeps the memory once its handle is released.
+        unsafe {
+            let mut access: CUmemAccessDesc = mem::zeroed();
+            access.flags = CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+            access.location.type_ = CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+            access.location.id = self.device().raw();
+            let mut kind: CUmemAllocationProp = mem::zeroed();
+            kind.type_ = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+            kind.location = access.location;
+            if is_host {
+                kind.location.type_ = CUmemLocationType::CU_MEM_LOCATION_TYPE_HOST_NUMA;
+                kind.location.id = 0;
+            }
+            driver!(cuMemCreate(&mut memory, bytes, &kind, 0))?;
+            let mapped = driver!(cuMemMap(address, bytes, 0, memory, 0));
+            driver!(cuMemRelease(memory)).and(mapped)?;
+            let mapping = Mapping {
+                span,
+                context: self.clone(),
+            };
+            driver!(cuMemSetAccess(address, bytes, ptr::from_ref(&access), 1))?;
+            Ok(mapping)
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        let _ = self.context.synchronize();
+        // SAFETY: the mapping is ours, and no kernel is using it.
+        let _ = unsafe { driver!(cuMemUnmap(self.span.address, self.span.bytes as usize)) };
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // SAFETY: the addresses are ours; the driver refuses while any is mapped.
+        let _ = unsafe {
+            driver!(cuMemAddressFree(
+                self.span.address,
+                self.span.bytes as usize
+            ))
+        };
+    }
+}
