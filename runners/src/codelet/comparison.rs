@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// Past this relative error, bytes that differ are not taken for rounding.
-const PLAUSIBLE_ROUNDING: f64 = 1e-2;
+/// Past these relative errors, bytes that differ are not taken for rounding. A wrong `f32` in the
+/// low half of a word reads as an `f64` that is off by up to 1e-6.
+const PLAUSIBLE_ROUNDING: [(Float, f64); 2] = [(Float::F64, 1e-11), (Float::F32, 1e-2)];
 
 /// What differing bytes are read as, since memory has no types. The order is that of `memory.cu`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +63,7 @@ pub struct Comparison {
     pub wrong_elements: u64,
     /// The address or the variable of the first of those.
     pub first_wrong: Option<String>,
-    /// The largest relative error, as the tolerance's type or else as the type that makes it least.
+    /// The largest relative error, as the tolerance's type or else as one in which it looks like rounding.
     /// `None` if nothing differs, or something does that is no normal number.
     pub largest_error: Option<(Float, f64)>,
     pub tolerance: Option<Tolerance>,
@@ -75,21 +76,16 @@ impl Comparison {
 
     /// Whether it looks like the same sums in another order.
     pub(super) fn may_be_rounding(&self) -> bool {
-        self.largest_error
-            .is_some_and(|(_, error)| error < PLAUSIBLE_ROUNDING)
+        self.tolerance.is_none() && self.largest_error.is_some()
     }
 
     /// `errors` has the largest relative error as each [`Float`].
     pub(super) fn note_errors(&mut self, errors: [f64; 4]) {
-        let elements = self
-            .tolerance
-            .map_or(vec![Float::F32, Float::F64], |given| vec![given.element]);
-        let errors = elements
-            .into_iter()
-            .map(|element| (element, errors[element as usize]));
-        let least = errors.min_by(|a, b| a.1.total_cmp(&b.1));
-        self.largest_error =
-            least.filter(|(_, error)| self.differing_bytes > 0 && error.is_finite());
+        let given = self.tolerance.map(|given| [(given.element, f64::INFINITY)]);
+        let bounds = given.as_ref().map_or(&PLAUSIBLE_ROUNDING[..], |given| given);
+        let fitting = bounds.iter().find(|&&(element, bound)| errors[element as usize] < bound);
+        let error = fitting.map(|&(element, _)| (element, errors[element as usize]));
+        self.largest_error = error.filter(|_| self.differing_bytes > 0);
     }
 }
 
@@ -112,14 +108,14 @@ impl fmt::Display for Comparison {
             Some((element, error)) if self.tolerance.is_some() => {
                 write!(out, "; the largest {element} error is {error:.1e}")
             }
-            Some((element, error)) if self.may_be_rounding() => {
+            Some((element, error)) => {
                 let enough = 10f64.powf(error.max(f64::EPSILON).log10().ceil() + 1.0);
                 write!(
                     out,
                     "; as {element}, by {error:.1e} at most: for rounding, give --tolerance {enough:.0e} --element {element}"
                 )
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 }
@@ -144,7 +140,7 @@ mod tests {
         assert!(described([0.0, 0.0, 3e-7, 2e-6]).ends_with("--tolerance 1e-5 --element f32"));
         assert!(described([0.0, 0.0, f64::INFINITY, 4e-16]).ends_with("1e-14 --element f64"));
         assert_eq!(
-            described([0.0, 0.0, 0.5, f64::INFINITY]),
+            described([0.0, 0.0, 0.5, 2e-7]),
             "3 bytes differ, first at 0x10"
         );
     }

@@ -1,0 +1,5 @@
+//! `record`, `replay`, and codelets as workloads.
+
+mod desk;
+mod faked;
+mod files;
