@@ -47,13 +47,18 @@ pub struct Run {
 
 impl Desk {
     pub fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new() }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            environment: Vec::new(),
+        }
     }
 
     /// With the fake card, and its program as `./program`.
-    fn faked() -> Self {
+    pub fn faked() -> Self {
         let mut desk = Self::new();
-        desk.environment = ["LD_LIBRARY_PATH", "FORESIGHT_CUDA_LIB"].map(|name| (name, fake().into())).into();
+        desk.environment = ["LD_LIBRARY_PATH", "FORESIGHT_CUDA_LIB"]
+            .map(|name| (name, fake().into()))
+            .into();
         for name in ["program", "module"] {
             symlink(fake().join(name), desk.path(name)).unwrap();
         }
@@ -64,7 +69,10 @@ impl Desk {
     pub fn with_fixture() -> Self {
         let desk = Self::new();
         fs::create_dir(desk.path("one.codelet")).unwrap();
-        for file in fs::read_dir(Path::new(DATA).join("v1.codelet")).unwrap().flatten() {
+        for file in fs::read_dir(Path::new(DATA).join("v1.codelet"))
+            .unwrap()
+            .flatten()
+        {
             fs::copy(file.path(), desk.path("one.codelet").join(file.file_name())).unwrap();
         }
         desk
@@ -77,7 +85,11 @@ impl Desk {
     pub fn run(&self, words: &str) -> Run {
         let mut command = Command::new(env!("CARGO_BIN_EXE_foresight"));
         command.args(["--format", "json"]).args(words.split(' '));
-        let output = command.current_dir(&self.folder).envs(self.environment.clone()).output().unwrap();
+        let output = command
+            .current_dir(&self.folder)
+            .envs(self.environment.clone())
+            .output()
+            .unwrap();
         Run {
             status: output.status.code().unwrap(),
             said: String::from_utf8(output.stderr).unwrap(),
@@ -89,7 +101,10 @@ impl Desk {
 impl Run {
     #[track_caller]
     pub fn ends(self, status: i32, said: &str) -> Self {
-        assert!(self.status == status && self.said.contains(said), "{self:#?}");
+        assert!(
+            self.status == status && self.said.contains(said),
+            "{self:#?}"
+        );
         self
     }
 
@@ -105,4 +120,3 @@ impl Run {
         format!("{}: {}", text("result"), text("detail"))
     }
 }
-

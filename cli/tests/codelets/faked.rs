@@ -10,14 +10,25 @@ use crate::desk::Desk;
 #[ignore = "needs NVIDIA's headers"]
 fn pointers_variables_and_attributes_replay_exactly_from_a_copy_with_no_program() {
     let desk = Desk::faked();
-    let recorded = desk.run("record -- ./program linked variables attributes").ends(0, "refused: 0");
-    assert_eq!(recorded.column("codelet"), ["000-linked", "001-variables", "002-attributes"]);
+    let recorded = desk
+        .run("record -- ./program linked variables attributes")
+        .ends(0, "refused: 0");
+    assert_eq!(
+        recorded.column("codelet"),
+        ["000-linked", "001-variables", "002-attributes"]
+    );
     assert_eq!(recorded.column("launches"), ["3", "1", "1"]);
     // Two nodes, their values and the output, of 1.2 MB each, and four variables.
     assert_eq!(recorded.column("memory_bytes")[0], "6000032");
 
     let mut copy = Command::new("cp");
-    assert!(copy.args(["-r", "codelets", "moved"]).current_dir(&desk.folder).status().unwrap().success());
+    assert!(
+        copy.args(["-r", "codelets", "moved"])
+            .current_dir(&desk.folder)
+            .status()
+            .unwrap()
+            .success()
+    );
     fs::remove_dir_all(desk.path("codelets")).unwrap();
     fs::remove_file(desk.path("module")).unwrap();
     let replayed = desk.run("replay moved").ends(0, "");
@@ -29,23 +40,34 @@ fn pointers_variables_and_attributes_replay_exactly_from_a_copy_with_no_program(
 #[ignore = "needs NVIDIA's headers"]
 fn memory_that_codelets_share_is_one_file() {
     let desk = Desk::faked();
-    let recorded = desk.run("record --every-launch -- ./program linked").ends(0, "");
+    let recorded = desk
+        .run("record --every-launch -- ./program linked")
+        .ends(0, "");
     assert_eq!(recorded.column("result"), ["exact"; 3]);
     let codelets = fs::read_dir(desk.path("codelets")).unwrap().flatten();
     let files = codelets.flat_map(|codelet| fs::read_dir(codelet.path()).unwrap().flatten());
-    let files: Vec<_> = files.filter(|file| file.file_name() != "codelet.json").collect();
+    let files: Vec<_> = files
+        .filter(|file| file.file_name() != "codelet.json")
+        .collect();
     let names: std::collections::HashSet<_> = files.iter().map(|file| file.file_name()).collect();
-    let inodes: std::collections::HashSet<_> = files.iter().map(|file| file.metadata().unwrap().ino()).collect();
+    let inodes: std::collections::HashSet<_> = files
+        .iter()
+        .map(|file| file.metadata().unwrap().ino())
+        .collect();
     assert!(inodes.len() == names.len() && names.len() < files.len() / 2);
 }
 
 #[test]
 #[ignore = "needs NVIDIA's headers"]
 fn launches_are_chosen_by_name_occurrence_and_limit() {
-    let chosen = |flags: &str| Desk::faked().run(&format!("record {flags} -- ./program linked variables"));
+    let chosen =
+        |flags: &str| Desk::faked().run(&format!("record {flags} -- ./program linked variables"));
     assert_eq!(chosen("--occurrence 3").column("kernel"), ["linked"]);
     assert_eq!(chosen("--skip-kernel link").column("kernel"), ["variables"]);
-    assert_eq!(chosen("--every-launch --limit 2").column("kernel"), ["linked"; 2]);
+    assert_eq!(
+        chosen("--every-launch --limit 2").column("kernel"),
+        ["linked"; 2]
+    );
     chosen("--kernel nothing").ends(1, "no launch was recorded");
 }
 
@@ -53,7 +75,9 @@ fn launches_are_chosen_by_name_occurrence_and_limit() {
 #[ignore = "needs NVIDIA's headers"]
 fn what_cannot_be_captured_is_refused_by_name_and_the_rest_is_kept() {
     let desk = Desk::faked();
-    let run = desk.run("record --max-mib 4 -- ./program linked offset variables peer textured").ends(0, "refused: 4");
+    let run = desk
+        .run("record --max-mib 4 -- ./program linked offset variables peer textured")
+        .ends(0, "refused: 4");
     for (kernel, cause) in [
         ("linked", "size limit of 4 MiB"),
         ("offset", "--all-memory"),
@@ -61,7 +85,10 @@ fn what_cannot_be_captured_is_refused_by_name_and_the_rest_is_kept() {
         ("textured", "texture"),
     ] {
         let said = run.about(kernel);
-        assert!(said.starts_with("refused") && said.contains(cause), "{said}");
+        assert!(
+            said.starts_with("refused") && said.contains(cause),
+            "{said}"
+        );
     }
     assert_eq!(desk.run("replay codelets").column("kernel"), ["variables"]);
     let whole = desk.run("record --out all --all-memory -- ./program offset");
@@ -73,13 +100,28 @@ fn what_cannot_be_captured_is_refused_by_name_and_the_rest_is_kept() {
 fn a_tolerance_lets_rounding_pass_but_no_integer() {
     let desk = Desk::faked();
     let recorded = desk.run("record -- ./program unsteady counts").ends(0, "");
-    assert!(recorded.about("unsteady").contains("differs: 1 bytes differ, first at 0x7000"));
-    let results = |flags: &str| desk.run(&format!("replay codelets {flags}")).ends(1, "did not").column("result");
+    assert!(
+        recorded
+            .about("unsteady")
+            .contains("differs: 1 bytes differ, first at 0x7000")
+    );
+    let results = |flags: &str| {
+        desk.run(&format!("replay codelets {flags}"))
+            .ends(1, "did not")
+            .column("result")
+    };
     assert_eq!(results("--tolerance 1e-5"), ["close", "differs"]);
     assert_eq!(results("--tolerance 1e-7"), ["differs", "differs"]);
-    assert_eq!(results("--tolerance 1e-5 --element f16"), ["differs", "differs"]);
-    desk.run("record --out kept --absolute-tolerance 1e-5 -- ./program unsteady").ends(0, "");
-    assert_eq!(desk.run("replay kept").ends(0, "").column("result"), ["close"]);
+    assert_eq!(
+        results("--tolerance 1e-5 --element f16"),
+        ["differs", "differs"]
+    );
+    desk.run("record --out kept --absolute-tolerance 1e-5 -- ./program unsteady")
+        .ends(0, "");
+    assert_eq!(
+        desk.run("replay kept").ends(0, "").column("result"),
+        ["close"]
+    );
 }
 
 #[test]
@@ -90,9 +132,20 @@ fn a_changed_launch_must_still_give_the_recorded_result() {
     let with = |flags: &str| desk.run(&format!("replay codelets {flags}"));
     with("--grid 1000 --block 300").ends(0, "");
     let too_few = with("--grid 2999").ends(1, "1 of 1");
-    assert_eq!([too_few.column("result"), too_few.column("time_ns")], [["differs"], ["null"]]);
-    assert!(with("--block 2048").about("linked").contains("failed: cuLaunchKernelEx"));
-    assert!(with("--max-registers 32").about("linked").contains("needs PTX"));
+    assert_eq!(
+        [too_few.column("result"), too_few.column("time_ns")],
+        [["differs"], ["null"]]
+    );
+    assert!(
+        with("--block 2048")
+            .about("linked")
+            .contains("failed: cuLaunchKernelEx")
+    );
+    assert!(
+        with("--max-registers 32")
+            .about("linked")
+            .contains("needs PTX")
+    );
 }
 
 #[test]
@@ -106,7 +159,9 @@ fn a_hang_costs_one_codelet_and_taken_addresses_none() {
     assert!(!desk.path("taken").exists());
 
     desk.environment.push(("FAKE_HANGS", "1".into()));
-    let run = desk.run("replay codelets --once --time-limit 10").ends(1, "1 of 2");
+    let run = desk
+        .run("replay codelets --once --time-limit 10")
+        .ends(1, "1 of 2");
     assert_eq!(run.column("result"), ["failed", "exact"]);
     assert!(run.about("hangs").contains("time limit"));
 }
@@ -115,10 +170,17 @@ fn a_hang_costs_one_codelet_and_taken_addresses_none() {
 #[ignore = "needs NVIDIA's headers"]
 fn a_crash_keeps_the_launches_before_it_and_no_recording_is_overwritten() {
     let desk = Desk::faked();
-    let run = desk.run("record -- ./program variables crash").ends(1, "recorded before that");
-    assert_eq!([run.column("result"), run.column("launches")], [["exact"], ["null"]]);
-    desk.run("record -- ./program linked").ends(2, "holds codelets already");
-    desk.run("record --out other -- ./absent").ends(2, "cannot run");
+    let run = desk
+        .run("record -- ./program variables crash")
+        .ends(1, "recorded before that");
+    assert_eq!(
+        [run.column("result"), run.column("launches")],
+        [["exact"], ["null"]]
+    );
+    desk.run("record -- ./program linked")
+        .ends(2, "holds codelets already");
+    desk.run("record --out other -- ./absent")
+        .ends(2, "cannot run");
 }
 
 #[test]
@@ -126,8 +188,9 @@ fn a_crash_keeps_the_launches_before_it_and_no_recording_is_overwritten() {
 fn a_codelet_is_measured_as_a_workload_unless_its_result_is_wrong() {
     let desk = Desk::faked();
     desk.run("record -- ./program counts linked").ends(0, "");
-    let run = desk.run("measure codelets --store store").ends(1, "codelet/000-counts full: it does not reproduce");
+    let run = desk
+        .run("measure codelets --store store")
+        .ends(1, "codelet/000-counts full: it does not reproduce");
     let row = ["set", "workload", "kernel", "time_ns"].map(|name| run.column(name).concat());
     assert_eq!(row, ["codelet", "001-linked", "linked", "50000.0"]);
 }
-

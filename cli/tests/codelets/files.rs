@@ -18,17 +18,28 @@ fn every_damage_to_a_codelet_is_named_before_a_card_is_needed() {
     let desk = Desk::with_fixture();
     for file in fs::read_dir(desk.path("one.codelet")).unwrap().flatten() {
         let (path, name) = (file.path(), file.file_name().into_string().unwrap());
-        let (whole, named) = (fs::read(&path).unwrap(), format!("{name}: the codelet is damaged"));
+        let (whole, named) = (
+            fs::read(&path).unwrap(),
+            format!("{name}: the codelet is damaged"),
+        );
         let mut flipped = whole.clone();
         // The last digit of a manifest is in a number or a name, where no parser would notice.
-        let place = whole.iter().rposition(u8::is_ascii_digit).filter(|_| name.ends_with("json"));
+        let place = whole
+            .iter()
+            .rposition(u8::is_ascii_digit)
+            .filter(|_| name.ends_with("json"));
         flipped[place.unwrap_or(whole.len() / 2)] ^= 1;
         for damaged in [&flipped, &whole[..whole.len() / 2], &[]] {
             fs::write(&path, damaged).unwrap();
             desk.run("replay one.codelet").ends(2, &named);
         }
         fs::remove_file(&path).unwrap();
-        for command in ["replay", "measure", "profile --out p", "validate --workloads"] {
+        for command in [
+            "replay",
+            "measure",
+            "profile --out p",
+            "validate --workloads",
+        ] {
             desk.run(&format!("{command} one.codelet")).ends(2, &named);
         }
         fs::write(&path, whole).unwrap();
@@ -43,9 +54,12 @@ fn a_later_version_and_what_is_no_codelet_are_refused() {
     fs::write(&manifest, text.replace('\n', "\r\n")).unwrap();
     desk.run("replay --list one.codelet").ends(0, "");
     fs::write(&manifest, text.replace("\"version\": 1", "\"version\": 2")).unwrap();
-    desk.run("replay one.codelet").ends(2, "version 2, later than");
-    desk.run("replay absent.codelet").ends(2, "there is no such folder");
-    desk.run("replay one.codelet/codelet.json").ends(2, "it is not a folder");
+    desk.run("replay one.codelet")
+        .ends(2, "version 2, later than");
+    desk.run("replay absent.codelet")
+        .ends(2, "there is no such folder");
+    desk.run("replay one.codelet/codelet.json")
+        .ends(2, "it is not a folder");
     fs::create_dir(desk.path("empty")).unwrap();
     desk.run("replay empty").ends(2, "it holds no codelet");
 }

@@ -33,6 +33,8 @@ __device__ __noinline__ float twice(float x) { return 2 * x; }
 __device__ __noinline__ float thrice(float x) { return 3 * x; }
 __device__ float (*operations[2])(float) = {twice, thrice};
 
+// v1.codelet is the recording of this one.
+KERNEL step(int** held) { (*held)[blockIdx.x] += 1, atomicAdd(&launches, 1); }
 KERNEL fill(float* out, float seed) { EACH(i) out[i] = __sinf(seed + i); }
 KERNEL linked(const Node* list, float* out) {
     EACH(i) for (const Node* node = list; node; node = node->next) out[i] += node->values[i];
@@ -168,6 +170,7 @@ void graph(float* out) {
 }
 
 int main() {
+    step<<<2, 1>>>(upload(upload(41)));
     float *in = filled(7), *out = filled(8);
     pointers_and_variables(in, out);
     attributes(in, out);

@@ -82,8 +82,12 @@ impl Comparison {
     /// `errors` has the largest relative error as each [`Float`].
     pub(super) fn note_errors(&mut self, errors: [f64; 4]) {
         let given = self.tolerance.map(|given| [(given.element, f64::INFINITY)]);
-        let bounds = given.as_ref().map_or(&PLAUSIBLE_ROUNDING[..], |given| given);
-        let fitting = bounds.iter().find(|&&(element, bound)| errors[element as usize] < bound);
+        let bounds = given
+            .as_ref()
+            .map_or(&PLAUSIBLE_ROUNDING[..], |given| given);
+        let fitting = bounds
+            .iter()
+            .find(|&&(element, bound)| errors[element as usize] < bound);
         let error = fitting.map(|&(element, _)| (element, errors[element as usize]));
         self.largest_error = error.filter(|_| self.differing_bytes > 0);
     }

@@ -7,7 +7,8 @@ use super::manifest::{Location, Region};
 use crate::cuda::Context;
 use crate::cuda::virtual_memory::{PAGE_BYTES, Placeholder, Reservation};
 
-/// The driver takes addresses from the host in aligned blocks of this size.
+/// The driver takes addresses from the host in aligned blocks of this size. It serves a smaller
+/// request from a block that it has, whatever address was asked for (driver 580).
 const BLOCK_BYTES: u64 = 32 << 20;
 /// Below this lie the driver's own fixed ranges, which it must find free.
 const HOST_MAPPINGS_START: u64 = 1 << 44;
@@ -48,10 +49,13 @@ pub fn pages(regions: &[Region]) -> Vec<Pages<'_>> {
     runs
 }
 
-/// The fewest ranges of whole `unit`s that cover `regions`.
-fn blocks(regions: &[Region], unit: u64) -> Vec<Range<u64>> {
+/// The fewest ranges of whole blocks that cover `regions`.
+fn blocks(regions: &[Region]) -> Vec<Range<u64>> {
     let mut blocks: Vec<Range<u64>> = Vec::new();
-    for range in regions.iter().map(|region| rounded(region.range(), unit)) {
+    for range in regions
+        .iter()
+        .map(|region| rounded(region.range(), BLOCK_BYTES))
+    {
         match blocks.last_mut() {
             Some(last) if range.start <= last.end => last.end = range.end,
             _ => blocks.push(range),
@@ -62,24 +66,20 @@ fn blocks(regions: &[Region], unit: u64) -> Vec<Range<u64>> {
 
 /// Keeps the addresses of `regions` free, as far as they are.
 pub fn hold(regions: &[Region]) -> Vec<Placeholder> {
-    let blocks = blocks(regions, BLOCK_BYTES).into_iter();
+    let blocks = blocks(regions).into_iter();
     blocks
         .filter(|block| block.start >= HOST_MAPPINGS_START)
         .filter_map(Placeholder::new)
         .collect()
 }
 
-/// Reserves the addresses of `regions`, as whole blocks or failing that as pages.
 pub fn reserve(context: &Context, regions: &[Region]) -> Result<Vec<Reservation>, Error> {
-    let in_units = |unit| -> Result<Vec<_>, _> {
-        let reserve = |block: &Range<u64>| {
-            context.reserve(block).ok_or(Error::AddressTaken {
-                address: block.start,
-            })
-        };
-        blocks(regions, unit).iter().map(reserve).collect()
+    let reserve = |block: &Range<u64>| {
+        context.reserve(block).ok_or(Error::AddressTaken {
+            address: block.start,
+        })
     };
-    in_units(BLOCK_BYTES).or_else(|_| in_units(PAGE_BYTES))
+    blocks(regions).iter().map(reserve).collect()
 }
 
 #[cfg(test)]
@@ -119,7 +119,7 @@ mod tests {
             .collect();
         assert_eq!(runs, [(64..70, 3), (70..72, 1), (130..132, 1)]);
         assert_eq!(
-            Vec::from_iter(blocks(&regions, BLOCK_BYTES).iter().map(in_mib)),
+            Vec::from_iter(blocks(&regions).iter().map(in_mib)),
             [64..96, 128..160]
         );
     }

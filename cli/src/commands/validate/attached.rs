@@ -7,10 +7,10 @@ use anyhow::Context;
 use foresight_models::atomic;
 use foresight_models::gpu::catalog;
 use foresight_runners::hardware::{self, Card, Store};
-use foresight_runners::process;
 use foresight_runners::slurm::Cluster;
+use foresight_runners::{codelet, process};
 use foresight_validation::{Measuring, Request};
-use foresight_workloads::manifest::{self, ManifestError, Workload};
+use foresight_workloads::manifest::Workload;
 use foresight_workloads::recorded::write_times;
 use indicatif::ProgressBar;
 
@@ -23,8 +23,8 @@ use crate::{Failure, Outcome};
 pub struct Args {
     /// Measure nothing: use recorded times even for a card that is attached.
     #[arg(long)]
-    no_hardware: bool,
-    /// What to measure: sets, SET/GLOB or manifests (*.toml) [default: suite].
+    pub no_hardware: bool,
+    /// What to measure: sets, SET/GLOB, manifests (*.toml) or codelets [default: suite].
     #[arg(long, value_name = "WORKLOAD", value_delimiter = ',')]
     measure: Vec<String>,
     /// Also measure on partitions of these many SMs.
@@ -36,8 +36,11 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn workloads(&self) -> Result<Vec<Workload>, ManifestError> {
-        manifest::select(&self.measure)
+    /// Those of `--measure`, and the `codelets` that the run names.
+    pub fn workloads(&self, mut codelets: Vec<Workload>) -> Result<Vec<Workload>, codelet::Error> {
+        let chosen = codelet::select(&self.measure)?;
+        codelets.retain(|codelet| !chosen.contains(codelet));
+        Ok([chosen, codelets].concat())
     }
 
     /// Measures each selected GPU that is at hand, or with `adopt` every one. Cases go into

@@ -1,6 +1,7 @@
 //! `foresight validate`, also installed as `validate`.
 
 mod attached;
+mod codelets;
 mod own_data;
 mod own_models;
 mod table;
@@ -27,6 +28,7 @@ use crate::{Failure, Outcome};
   validate --gpus a100,mine.toml --models foresight,roofline --out run1
   validate --workloads 'hecbench/a*,softmax-*' --format csv
   validate --gpus h200 --partitions 32,64
+  validate --workloads codelets --partitions 32,64
   validate --executor slurm --slurm-config slurm.toml --out run1
   validate --profile mine=copy.profile --truth times.csv --workloads mine")]
 pub struct Args {
@@ -36,7 +38,7 @@ pub struct Args {
     /// The models to score [default: all].
     #[arg(long, value_name = "MODEL", value_delimiter = ',')]
     models: Vec<String>,
-    /// Sets, workloads or SET/WORKLOAD, where `*` stands for any text [default: all].
+    /// Sets, workloads or SET/WORKLOAD, where `*` stands for any text, or codelets [default: all].
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     workloads: Vec<String>,
     /// The folder for report.html, results.csv and summary.json.
@@ -64,7 +66,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, format: Format) -> Outcome {
-    let selection = Selection::new(catalog::resolve(&args.gpus)?, &args.workloads)?;
+    let (patterns, codelets) = codelets::among(&args.workloads)?;
+    let selection = Selection::new(catalog::resolve(&args.gpus)?, &patterns)?;
     args.simulators
         .check_targets(selection.gpus().len(), false)?;
     let executor = args.executor.open()?;
@@ -78,7 +81,8 @@ pub fn run(args: &Args, format: Format) -> Outcome {
     let built_in = chosen(args.models.iter().filter(is_built_in), &args.reference);
     let mut request = Request::new(selection, roster.only(&built_in)?);
     let places = args.own_data.add_to(&mut request)?;
-    let workloads = args.attached.workloads()?;
+    let workloads = args.attached.workloads(codelets)?;
+    codelets::profile(&mut request, &workloads, !args.attached.no_hardware)?;
     // Whatever can be refused is refused before the cards are kept busy for minutes.
     own_data::warn_of_unused(&request, &request.plan()?, &places);
     make_folder(&args.out)?;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use foresight_models::gpu::{Gpu, recognise};
+use foresight_models::profile::Profile;
 use foresight_runners::ncu;
 use foresight_validation::{Plan, Request};
 use foresight_workloads::recorded::{MeasuredTime, RecordedProfile, TruthKind, read_placed_times};
@@ -33,7 +34,11 @@ impl Args {
             }
         }
         for (set, path) in &self.profiles {
-            let profile = profile(set, path, request.selection.gpus())?;
+            let (profile, name) = (
+                ncu::open_profile(path, &|_| true)?,
+                path.display().to_string(),
+            );
+            let profile = recorded(set, profile, &name, request.selection.gpus())?;
             request.profiles.push(profile);
         }
         Ok(places)
@@ -97,9 +102,8 @@ fn times(path: &Path) -> Result<Vec<(String, MeasuredTime)>> {
     Ok(times)
 }
 
-fn profile(set: &str, path: &Path, gpus: &[Gpu]) -> Result<RecordedProfile> {
-    let name = path.display();
-    let profile = ncu::open_profile(path, &|_| true)?;
+/// `profile`, which messages call `name`, as one of the workloads of `set`.
+pub fn recorded(set: &str, profile: Profile, name: &str, gpus: &[Gpu]) -> Result<RecordedProfile> {
     let [device] = profile.devices.as_slice() else {
         bail!(
             "{name}: give one profile for each GPU; this one is of {}",
