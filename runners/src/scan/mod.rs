@@ -17,9 +17,10 @@ pub const BINS: usize = 256;
 /// Work equal to the step's median is in the middle of the bin of this number.
 pub const BINS_PER_MEDIAN: f32 = 64.0;
 /// Work is clipped this share of the median above it, so that one hiccup weighs little…
-pub const REACH_IN_MEDIANS: f32 = 0.5;
-/// …or this many median deviations above it, if that is further.
-pub const REACH_IN_DEVIATIONS: f32 = 16.0;
+pub const REACH_IN_MEDIANS: f32 = 0.25;
+/// …or this many times the lower quartile of the distances from it, if that is further. That is
+/// ten σ of normal noise, even if half of the ranks are slow.
+pub const REACH_IN_DEVIATIONS: f32 = 32.0;
 /// 2³² over the golden ratio. It scatters the sample, which a stride would take from one GPU of
 /// each node.
 pub const SCATTER: u32 = 0x9E37_79B9;

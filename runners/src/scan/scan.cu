@@ -20,16 +20,16 @@ struct Segment {
 
 __device__ bool is_present(float work) { return work == work; }
 
-// The lower median of a warp's keys, one bit at a time. Floats that are not negative sort as their bits.
-__device__ float lower_median(const u32 (&keys)[SAMPLE / WARP], u32 present) {
-    u32 median = 0;
+// The key with a `part`th of the others below it, one bit at a time. Floats that are not negative sort as their bits.
+__device__ float quantile(const u32 (&keys)[SAMPLE / WARP], u32 present, u32 part) {
+    u32 found = 0;
 #pragma unroll 1
     for (u32 bit = 1u << 30; bit; bit >>= 1) {
         u32 below = 0;
-        for (u32 key : keys) below += __popc(__ballot_sync(ALL_LANES, key < (median | bit)));
-        if (below <= (present - 1) / 2) median |= bit;
+        for (u32 key : keys) below += __popc(__ballot_sync(ALL_LANES, key < (found | bit)));
+        if (below <= (present - 1) / part) found |= bit;
     }
-    return present ? __uint_as_float(median) : 0.0f;
+    return present ? __uint_as_float(found) : 0.0f;
 }
 
 // A warp for each step.
@@ -57,11 +57,11 @@ extern "C" __global__ void find_references(const float *work, u32 ranks, u32 ste
         keys[i] = is_present(values[i]) ? __float_as_uint(fabsf(values[i])) : ABSENT;
         present += __popc(__ballot_sync(ALL_LANES, keys[i] != ABSENT));
     }
-    float median = lower_median(keys, present);
+    float median = quantile(keys, present, 2);
 #pragma unroll
     for (u32 i = 0; i < SAMPLE / WARP; i++)
         if (keys[i] != ABSENT) keys[i] = __float_as_uint(fabsf(values[i] - median));
-    float reach = fmaxf(REACH_IN_MEDIANS * median, REACH_IN_DEVIATIONS * lower_median(keys, present));
+    float reach = fmaxf(REACH_IN_MEDIANS * median, REACH_IN_DEVIATIONS * quantile(keys, present, 4));
     if (lane == 0) {
         float limit = median > 0 ? median + reach : 0.0f;
         references[step] = {median, limit, median > 0 ? BINS_PER_MEDIAN / median : __uint_as_float(ABSENT)};

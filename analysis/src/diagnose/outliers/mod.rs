@@ -17,8 +17,7 @@ use super::statistics::{Matrix, Statistics};
 use noise::Ratios;
 use scope::{Scope, spread};
 
-/// The chance that each test is allowed of a false alarm, over all ranks and kernels of a run.
-const SPREAD_CHANCE: f64 = 0.002;
+/// The chance that noise is allowed of a false alarm, over all ranks and kernels of a run.
 const NOISE_CHANCE: f64 = 0.001;
 /// A run of one step has no second look at a rank, and is allowed more.
 const ONE_STEP_CHANCE: f64 = 0.005;
@@ -102,7 +101,7 @@ pub fn find(matrix: &Matrix, statistics: &Statistics) -> Outliers {
 /// The outliers of one scope. `share` is its share of the chances of a false alarm, and
 /// `min_excess` the least slowdown, less one, that matters in it.
 fn search(scope: &Scope, levels: &[f64], share: f64, min_excess: f64) -> Found {
-    let Some(fence) = fence::fence(levels, share * SPREAD_CHANCE) else {
+    let Some(fence) = fence::fence(levels, share) else {
         return Found::new();
     };
     let ranks: Vec<_> = (0..levels.len())
@@ -123,7 +122,15 @@ fn search(scope: &Scope, levels: &[f64], share: f64, min_excess: f64) -> Found {
             .map(is_above)
             .collect()
     } else {
-        beyond_noise(scope, &ranks, &suspects, fence, share * NOISE_CHANCE)
+        let inside = levels.iter().copied().filter(|&level| level <= fence);
+        let centre = Ratios::new(inside).median().unwrap_or(fence);
+        beyond_noise(
+            scope,
+            &ranks,
+            &suspects,
+            [centre, fence],
+            share * NOISE_CHANCE,
+        )
     };
     let confirmed = suspects.into_iter().zip(is_confirmed);
     let mut found: Found = confirmed
@@ -147,30 +154,36 @@ fn search(scope: &Scope, levels: &[f64], share: f64, min_excess: f64) -> Found {
 }
 
 /// For each suspect, whether noise would make any of the `ranks` as slow with less than `chance`.
+/// `centre` is the median level of the ranks inside the `fence`.
 fn beyond_noise(
     scope: &Scope,
     ranks: &[usize],
     suspects: &[usize],
-    fence: f64,
+    [centre, fence]: [f64; 2],
     chance: f64,
 ) -> Vec<bool> {
     let rounds = scope.ratios(suspects);
     let own = |index| Ratios::new(rounds.iter().map(|round: &Vec<f64>| round[index]));
     let own: Vec<_> = (0..suspects.len()).into_par_iter().map(own).collect();
-    // A suspect that is slow only now and then stays in the sample: its hiccups may be the noise.
-    let is_mostly_slow = |rank| {
-        let index = suspects.binary_search(rank);
-        index.is_ok_and(|index| own[index].median() > Some(fence))
-    };
-    let others: Vec<_> = ranks
+    let sample: Vec<_> = spread(ranks, NOISE_RATIOS / scope.rounds()).collect();
+    // What a suspect loses in most rounds is not noise, and is divided out. Its hiccups stay.
+    let lasting = |own: &Ratios| own.median().filter(|&median| median > fence);
+    let scale = |rank| Some(centre / lasting(&own[suspects.binary_search(rank).ok()?])?);
+    let scales: Vec<_> = sample
         .iter()
-        .filter(|rank| !is_mostly_slow(rank))
-        .copied()
+        .map(|rank| scale(rank).unwrap_or(1.0))
         .collect();
-    let sample: Vec<_> = spread(&others, NOISE_RATIOS / scope.rounds()).collect();
-    let noise = Ratios::new(scope.ratios(&sample).into_iter().flatten());
-    let is_beyond = |own: &Ratios| own.chance_in(&noise) * (ranks.len() as f64) < chance;
-    own.par_iter().map(is_beyond).collect()
+    let rounds = scope.ratios(&sample);
+    let noise = rounds.iter().flat_map(|round| round.iter().zip(&scales));
+    let noise = Ratios::new(noise.map(|(ratio, scale)| ratio * scale));
+    let is_beyond = |(own, rank): (&Ratios, &usize)| {
+        let mut least = own.chance_in(&noise);
+        if lasting(own).is_none() && sample.binary_search(rank).is_ok() {
+            least = least.min(own.chance_of_leading(&noise));
+        }
+        least * (ranks.len() as f64) < chance
+    };
+    own.par_iter().zip(suspects).map(is_beyond).collect()
 }
 
 fn without(found: &Found, mut levels: Vec<f64>) -> Vec<f64> {

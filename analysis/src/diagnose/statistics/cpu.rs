@@ -105,18 +105,18 @@ fn reference(row: &[f32]) -> [f32; 2] {
         (0..SAMPLE).filter_map(pick).map(key).collect()
     };
     // Floats that are not negative sort as their bits.
-    let lower_median = |keys: &mut [u32]| match keys.len() {
+    let quantile = |keys: &mut [u32], part: usize| match keys.len() {
         0 => 0.0,
-        count => f32::from_bits(*keys.select_nth_unstable((count - 1) / 2).1),
+        count => f32::from_bits(*keys.select_nth_unstable((count - 1) / part).1),
     };
-    let median = lower_median(&mut keys);
+    let median = quantile(&mut keys, 2);
     if median == 0.0 {
         return [0.0; 2];
     }
     for work in &mut keys {
         *work = key(&(f32::from_bits(*work) - median));
     }
-    let reach = (REACH_IN_MEDIANS * median).max(REACH_IN_DEVIATIONS * lower_median(&mut keys));
+    let reach = (REACH_IN_MEDIANS * median).max(REACH_IN_DEVIATIONS * quantile(&mut keys, 4));
     [median, median + reach]
 }
 
@@ -135,10 +135,11 @@ struct Sums {
     median_squared: [f64; TILE],
     segment_median: [f64; TILE],
     segment_clipped: [f64; TILE],
-    least: [f32; TILE],
-    most: [f32; TILE],
+    /// The bits of times, which sort as the times do, with NaN last.
+    least: [u32; TILE],
+    most: [u32; TILE],
     steps: [u32; TILE],
-    bins: [[u32; TILE]; BATCH],
+    bins: [[u16; TILE]; BATCH],
     /// Neighbours count in different copies, since most fall in one bin and would wait for each other.
     counts: [[u32; 2 * BINS + SKEW]; COPIES],
 }
@@ -182,12 +183,15 @@ impl Pass<'_> {
             totals.extend(&wide[..width]);
         }
         for narrow in [&sums.least, &sums.most] {
-            totals.extend(narrow[..width].iter().map(|&ns| f64::from(ns)));
+            totals.extend(
+                narrow[..width]
+                    .iter()
+                    .map(|&ns| f64::from(f32::from_bits(ns))),
+            );
         }
         totals
     }
 
-    /// Adds `STEPS` steps. The loop over ranks has no branch, so that it is vectorised.
     #[inline(always)]
     fn add<const STEPS: usize>(&self, first: usize, sums: &mut Sums) {
         let width = self.ranks.len().min(TILE);
@@ -202,26 +206,18 @@ impl Pass<'_> {
             let row = &self.table.row(place)[self.ranks.start..][..width];
             *step = (row, median, limit, bins_per_ns);
         }
+        let mut has_gaps = false;
+        // Reading the rows side by side keeps more of them on their way from memory.
         for rank in 0..width {
-            for (step, &(row, median, limit, bins_per_ns)) in steps.iter().enumerate() {
-                let value = row[rank];
-                let is_present = !value.is_nan();
-                let if_present = |ns: f32| f64::from(if is_present { ns } else { 0.0 });
-                let (work, median) = (if_present(value), if_present(median));
-                sums.steps[rank] += u32::from(is_present);
-                sums.work[rank] += work;
-                sums.work_squared[rank] += work * work;
-                sums.work_times_median[rank] += work * median;
-                sums.median_squared[rank] += median * median;
-                sums.segment_median[rank] += median;
-                sums.segment_clipped[rank] += if_present(less(value, limit));
-                sums.least[rank] = less(value, sums.least[rank]);
-                let most = sums.most[rank];
-                sums.most[rank] = if value > most { value } else { most };
-                // NaN goes to the spare bin at the end.
-                let bin = less(less((BINS - 1) as f32, value * bins_per_ns), BINS as f32);
-                sums.bins[step][rank] = (bin + TWO_TO_THE_23).to_bits() % (2 * BINS as u32);
-            }
+            has_gaps |= steps
+                .iter()
+                .fold(0.0f32, |sum, (row, ..)| sum + row[rank])
+                .is_nan();
+        }
+        if has_gaps {
+            sums.add::<STEPS, true>(steps, width);
+        } else {
+            sums.add::<STEPS, false>(steps, width);
         }
         sums.count_bins::<STEPS>(width);
     }
@@ -242,12 +238,50 @@ impl Sums {
             median_squared: [0.0; TILE],
             segment_median: [0.0; TILE],
             segment_clipped: [0.0; TILE],
-            least: [f32::INFINITY; TILE],
-            most: [0.0; TILE],
+            least: [f32::INFINITY.to_bits(); TILE],
+            most: [0; TILE],
             steps: [0; TILE],
             bins: [[0; TILE]; BATCH],
             counts: [[0; 2 * BINS + SKEW]; COPIES],
         })
+    }
+
+    /// Adds steps given as (work, median, limit, bins per ns). The loop over ranks has no branch,
+    /// so that it is vectorised.
+    #[inline(always)]
+    fn add<const STEPS: usize, const HAS_GAPS: bool>(
+        &mut self,
+        steps: [(&[f32], f32, f32, f32); STEPS],
+        width: usize,
+    ) {
+        for rank in 0..width {
+            let (mut count, mut least, mut most) = (0, u32::MAX, 0);
+            let mut terms = [[0.0; 3]; STEPS];
+            for (step, &(row, median, limit, bins_per_ns)) in steps.iter().enumerate() {
+                let value = row[rank].abs();
+                let is_present = !HAS_GAPS || !value.is_nan();
+                let if_present = |ns: f32| if is_present { ns } else { 0.0 };
+                let wide = |ns| f64::from(if_present(ns));
+                terms[step] = [wide(value), wide(median), wide(less(value, limit))];
+                count += u32::from(is_present);
+                least = least.min(value.to_bits());
+                most = most.max(if_present(value).to_bits());
+                // NaN goes to the spare bin at the end.
+                let bin = less(less((BINS - 1) as f32, value * bins_per_ns), BINS as f32);
+                self.bins[step][rank] = (bin + TWO_TO_THE_23).to_bits() as u16;
+            }
+            self.steps[rank] += count;
+            self.least[rank] = self.least[rank].min(least);
+            self.most[rank] = self.most[rank].max(most);
+            for &[work, median, clipped] in &terms {
+                self.work[rank] += work;
+                self.work_squared[rank] += work * work;
+                self.work_times_median[rank] += work * median;
+                self.median_squared[rank] += median * median;
+                self.segment_median[rank] += median;
+                self.segment_clipped[rank] += clipped;
+            }
+        }
     }
 
     #[inline(always)]
