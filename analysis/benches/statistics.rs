@@ -6,8 +6,8 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use foresight_analysis::diagnose::outliers;
-use foresight_analysis::diagnose::statistics::{Backend, Matrix, Step, compute, scan_on_cpu};
-use foresight_runners::scan::Scanner;
+use foresight_analysis::diagnose::statistics::{Backend, Matrix, Step, compute, tally_on_cpu};
+use foresight_runners::tally::Card;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
@@ -62,23 +62,21 @@ fn main() {
             .map(String::from)
             .into();
     }
-    let (scanner, start_s) = timed(Scanner::new);
-    let mut scanner = scanner
-        .inspect_err(|error| println!("no GPU: {error}"))
-        .ok();
-    if let Some(scanner) = &scanner {
-        println!("{} starts in {start_s:.2} s", scanner.card_name());
+    let (card, start_s) = timed(Card::new);
+    let mut card = card.inspect_err(|error| println!("no GPU: {error}")).ok();
+    if let Some(card) = &card {
+        println!("{} starts in {start_s:.2} s", card.name());
     }
     for shape in shapes {
         let sides = shape
             .split_once('x')
             .and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
         let (ranks, steps) = sides.expect("a shape such as 100000x200");
-        compare(&synthetic(ranks, steps), scanner.as_mut(), start_s);
+        compare(&synthetic(ranks, steps), card.as_mut(), start_s);
     }
 }
 
-fn compare(matrix: &Matrix, scanner: Option<&mut Scanner>, start_s: f64) {
+fn compare(matrix: &Matrix, card: Option<&mut Card>, start_s: f64) {
     let table = matrix.table();
     let gb = size_of_val(table.work) as f64 / 1e9;
     let (steps, threads) = (matrix.steps().len(), rayon::current_num_threads());
@@ -86,7 +84,7 @@ fn compare(matrix: &Matrix, scanner: Option<&mut Scanner>, start_s: f64) {
         "\n{} ranks, {steps} steps, {gb:.2} GB, {threads} threads",
         table.ranks
     );
-    let cpu_s = median(|| timed(|| scan_on_cpu(table)).1);
+    let cpu_s = median(|| timed(|| tally_on_cpu(table)).1);
     let report = |name: &str, seconds: f64| {
         let (ms, rate, ratio) = (seconds * 1e3, gb / seconds, cpu_s / seconds);
         println!("  {name:<34} {ms:>9.3} ms {rate:>7.1} GB/s {ratio:>7.2}×");
@@ -101,22 +99,22 @@ fn compare(matrix: &Matrix, scanner: Option<&mut Scanner>, start_s: f64) {
             .reduce(|| 0, |a, b| a ^ b)
     };
     report("CPU, only reading the matrix", median(|| timed(read).1));
-    if let Some(scanner) = scanner {
+    if let Some(card) = card {
         let mut kernel_s = Vec::new();
-        let mut scan = |scanner: &mut Scanner| {
-            let (_, seconds) = timed(|| scanner.scan(table).expect("the card works"));
-            kernel_s.push(scanner.kernel_ns / 1e9);
+        let mut tally = |card: &mut Card| {
+            let (_, seconds) = timed(|| card.tally(table).expect("the card works"));
+            kernel_s.push(card.kernel_ns / 1e9);
             seconds
         };
-        let gpu_s = median(|| scan(scanner));
+        let gpu_s = median(|| tally(card));
         report("GPU, kernels alone", median(|| kernel_s.remove(0)));
         report("GPU, with transfers", gpu_s);
         report("GPU, with transfers and start-up", gpu_s + start_s);
-        let whole = std::mem::replace(&mut scanner.chunk_bytes, size_of_val(table.work) / 4);
-        let (chunked, chunked_s) = timed(|| scanner.scan(table).expect("the card works"));
-        scanner.chunk_bytes = whole;
+        let whole = std::mem::replace(&mut card.chunk_bytes, size_of_val(table.work) / 4);
+        let (chunked, chunked_s) = timed(|| card.tally(table).expect("the card works"));
+        card.chunk_bytes = whole;
         report("GPU, with transfers, in chunks", chunked_s);
-        assert!(chunked == scan_on_cpu(table), "the CPU and the GPU differ");
+        assert!(chunked == tally_on_cpu(table), "the CPU and the GPU differ");
     }
     let (statistics, auto_s) = timed(|| compute(matrix, Backend::Auto).expect("it falls back"));
     let (found, find_s) = timed(|| outliers::find(matrix, &statistics));

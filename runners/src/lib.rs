@@ -31,11 +31,11 @@ pub mod hardware;
 pub mod ncu;
 pub mod process;
 #[doc(hidden)]
-pub mod scan;
-#[doc(hidden)]
 pub mod simd;
 pub mod simulator;
 pub mod slurm;
+#[doc(hidden)]
+pub mod tally;
 pub mod tools;
 pub mod tracer;
 pub mod unitsight;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use foresight_models::gpu::ComputeCapability;
 use foresight_runners::cuda::{CudaError, nvrtc};
-use foresight_runners::scan;
+use foresight_runners::tally;
 use foresight_workloads::manifest::{self, HEADER, Kernel, Kind, SUITE};
 
 /// CUDA 13 dropped Volta, so the checks run this once more with CUDA 12's NVRTC, for Volta alone.
@@ -78,8 +78,8 @@ fn the_runners_own_kernels_compile() {
                 "{file}"
             );
         }
-        let options = scan::compiler_options();
-        let cubin = compile(scan::SOURCE, "scan.cu", capability, &options);
+        let options = tally::compiler_options();
+        let cubin = compile(tally::SOURCE, "tally.cu", capability, &options);
         assert!(has_kernel(&cubin, "sum_slabs"));
     }
     let hopper = compile(

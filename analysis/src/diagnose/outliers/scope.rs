@@ -86,7 +86,7 @@ pub fn spread<T: Copy>(items: &[T], most: usize) -> impl Iterator<Item = T> {
     let strata = most.min(items.len());
     (0..strata).map(move |stratum| {
         let [start, end] = [stratum, stratum + 1].map(|edge| edge * items.len() / strata);
-        let scatter = (stratum as u32).wrapping_mul(foresight_runners::scan::SCATTER) as usize;
+        let scatter = (stratum as u32).wrapping_mul(foresight_runners::tally::SCATTER) as usize;
         items[start + ((scatter * (end - start)) >> 32)]
     })
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Instant;
 
 use foresight_runners::cuda::{CudaError, Device};
-use foresight_runners::scan::{Plan, Scan, Scanner, Table};
+use foresight_runners::tally::{Card, Plan, Table, Tally};
 
 use super::cpu;
 
@@ -56,7 +56,7 @@ impl FromStr for Backend {
 }
 
 pub struct Finished {
-    pub scan: Scan,
+    pub tally: Tally,
     pub ran_on: String,
     pub warning: Option<String>,
 }
@@ -75,7 +75,7 @@ pub fn run(table: Table, backend: Backend) -> Result<Finished, CudaError> {
 
 fn on_cpu(table: Table) -> Finished {
     Finished {
-        scan: cpu::scan(table),
+        tally: cpu::tally(table),
         ran_on: match rayon::current_num_threads() {
             1 => "1 CPU thread".into(),
             threads => format!("{threads} CPU threads"),
@@ -85,10 +85,10 @@ fn on_cpu(table: Table) -> Finished {
 }
 
 fn on_gpu(table: Table) -> Result<Finished, CudaError> {
-    let mut scanner = Scanner::new()?;
+    let mut card = Card::new()?;
     Ok(Finished {
-        scan: scanner.scan(table)?,
-        ran_on: scanner.card_name().into(),
+        tally: card.tally(table)?,
+        ran_on: card.name().into(),
         warning: None,
     })
 }
@@ -100,7 +100,7 @@ fn gpu_would_be_faster(table: Table) -> bool {
     }
     let plan = &Plan::new(&vec![0; steps / TRIAL_SHARE]);
     let start = Instant::now();
-    std::hint::black_box(cpu::scan(Table { plan, ..table }));
+    std::hint::black_box(cpu::tally(Table { plan, ..table }));
     let cpu_s = start.elapsed().as_secs_f64() * steps as f64 / plan.order.len() as f64;
     gpu_s(bytes, rayon::current_num_threads()) < cpu_s
 }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use foresight_runners::scan::{
-    BINS, BINS_PER_MEDIAN, REACH_IN_DEVIATIONS, REACH_IN_MEDIANS, SAMPLE, SCATTER, Scan, TOTALS,
-    Table, Total,
-};
 use foresight_runners::simd;
+use foresight_runners::tally::{
+    BINS, BINS_PER_MEDIAN, REACH_IN_DEVIATIONS, REACH_IN_MEDIANS, SAMPLE, SCATTER, TOTALS, Table,
+    Tally, Total,
+};
 use rayon::prelude::*;
 
 /// The ranks that a thread sums at a time. A power of two would put all their sums in one cache set.
@@ -20,7 +20,7 @@ const SKEW: usize = 16;
 /// Adding this to a small number leaves the nearest integer in the low bits.
 const TWO_TO_THE_23: f32 = 8_388_608.0;
 
-pub fn scan(table: Table) -> Scan {
+pub fn tally(table: Table) -> Tally {
     let (ranks, plan) = (table.ranks, table.plan);
     let references: Vec<_> = (0..plan.order.len())
         .into_par_iter()
@@ -57,7 +57,7 @@ pub fn scan(table: Table) -> Scan {
             fold(&mut totals, &slab);
         }
     });
-    Scan {
+    Tally {
         references,
         totals,
         levels,

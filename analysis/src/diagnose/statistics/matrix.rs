@@ -1,6 +1,6 @@
 //! The input: how long each rank worked in each step.
 
-use foresight_runners::scan::{Plan, Table};
+use foresight_runners::tally::{Plan, Table};
 use rayon::prelude::*;
 
 use super::StatisticsError;

@@ -5,13 +5,13 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{
-    BINS, BINS_PER_MEDIAN, REACH_IN_DEVIATIONS, REACH_IN_MEDIANS, SAMPLE, SCATTER, Scan, TOTALS,
-    Table,
+    BINS, BINS_PER_MEDIAN, REACH_IN_DEVIATIONS, REACH_IN_MEDIANS, SAMPLE, SCATTER, TOTALS, Table,
+    Tally,
 };
 use crate::cuda::transfer::Staging;
 use crate::cuda::{Arg, Buffer, Context, CudaError, Device, Function, Shape, Stream, nvrtc};
 
-pub const SOURCE: &str = include_str!("scan.cu");
+pub const SOURCE: &str = include_str!("tally.cu");
 
 // The fastest of the shapes tried on an H100.
 const THREADS: u32 = 256;
@@ -47,7 +47,7 @@ pub fn compiler_options() -> Vec<String> {
 
 /// A card with the pass compiled and loaded.
 #[derive(Debug)]
-pub struct Scanner {
+pub struct Card {
     context: Context,
     stream: Stream,
     staging: Staging,
@@ -56,7 +56,7 @@ pub struct Scanner {
     fold_slabs: Function,
     /// The most device memory that a chunk may take: at first, half of what is free.
     pub chunk_bytes: usize,
-    /// The time that the kernels of the last scan took, without the transfers.
+    /// The time that the kernels of the last tally took, without the transfers.
     pub kernel_ns: f64,
 }
 
@@ -66,7 +66,7 @@ struct Running {
     histograms: Buffer,
 }
 
-impl Scanner {
+impl Card {
     /// Starts the first visible card.
     ///
     /// # Errors
@@ -74,7 +74,7 @@ impl Scanner {
     pub fn new() -> Result<Self, CudaError> {
         let device = Device::get(0)?;
         let (capability, options) = (device.compute_capability, compiler_options());
-        let compile = || nvrtc::compile_with(SOURCE, "scan.cu", capability, &options, &[]);
+        let compile = || nvrtc::compile_with(SOURCE, "tally.cu", capability, &options, &[]);
         // Each of the two takes some tenths of a second.
         let (cubin, context) = std::thread::scope(|scope| {
             let compiler = scope.spawn(compile);
@@ -96,15 +96,15 @@ impl Scanner {
         })
     }
 
-    pub fn card_name(&self) -> &str {
+    pub fn name(&self) -> &str {
         &self.context.device().name
     }
 
     /// # Errors
     /// If the card has no room for even one slab, or fails.
-    pub fn scan(&mut self, table: Table) -> Result<Scan, CudaError> {
+    pub fn tally(&mut self, table: Table) -> Result<Tally, CudaError> {
         let plan = table.plan;
-        let mut scan = Scan {
+        let mut tally = Tally {
             references: vec![[0.0; 2]; plan.order.len()],
             totals: vec![0.0; TOTALS * table.ranks],
             levels: vec![0.0; plan.segments.len() * table.ranks],
@@ -112,29 +112,29 @@ impl Scanner {
         };
         self.kernel_ns = 0.0;
         let running = Running {
-            totals: self.context.alloc(size_of_val(&scan.totals[..]))?,
-            histograms: self.context.alloc(size_of_val(&scan.histograms[..]))?,
+            totals: self.context.alloc(size_of_val(&tally.totals[..]))?,
+            histograms: self.context.alloc(size_of_val(&tally.histograms[..]))?,
         };
         for slabs in chunks(table, self.chunk_bytes) {
-            self.scan_chunk(table, slabs, &running, &mut scan)?;
+            self.tally_chunk(table, slabs, &running, &mut tally)?;
         }
-        self.context.download(&running.totals, &mut scan.totals)?;
-        (self.context).download(&running.histograms, &mut scan.histograms)?;
-        Ok(scan)
+        self.context.download(&running.totals, &mut tally.totals)?;
+        (self.context).download(&running.histograms, &mut tally.histograms)?;
+        Ok(tally)
     }
 
-    fn scan_chunk(
+    fn tally_chunk(
         &mut self,
         table: Table,
         slabs: &[Range<usize>],
         running: &Running,
-        scan: &mut Scan,
+        tally: &mut Tally,
     ) -> Result<(), CudaError> {
         let (context, plan, ranks) = (&self.context, table.plan, table.ranks);
         let segments = slabs[0].start..slabs[slabs.len() - 1].end;
         let places = plan.places(&segments);
-        let host_levels = &mut scan.levels[segments.start * ranks..segments.end * ranks];
-        let host_references = scan.references[places.clone()].as_flattened_mut();
+        let host_levels = &mut tally.levels[segments.start * ranks..segments.end * ranks];
+        let host_references = tally.references[places.clone()].as_flattened_mut();
 
         let padding = (THREADS * RANKS_PER_THREAD) as usize;
         let work = context.alloc((places.len() * ranks + padding) * size_of::<f32>())?;
@@ -230,7 +230,7 @@ fn gather(table: Table, first: usize, piece: &mut [f32]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scan::Plan;
+    use crate::tally::Plan;
 
     #[test]
     fn chunks_fill_their_limit_and_hold_at_least_one_slab() {

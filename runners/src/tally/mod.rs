@@ -6,7 +6,7 @@
 mod gpu;
 mod plan;
 
-pub use gpu::{SOURCE, Scanner, compiler_options};
+pub use gpu::{Card, SOURCE, compiler_options};
 pub use plan::{Plan, Segment};
 
 /// A step's median is that of at most this many ranks. Its error is a twelfth of the ranks' own
@@ -59,7 +59,7 @@ impl<'a> Table<'a> {
 
 /// The output.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Scan {
+pub struct Tally {
     /// Each step's median and the limit of its clipped work, in the plan's order.
     pub references: Vec<[f32; 2]>,
     /// For each [`Total`], a value for each rank.
