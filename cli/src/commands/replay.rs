@@ -169,7 +169,7 @@ pub(super) fn open(paths: &[PathBuf]) -> Result<Vec<Codelet>, Failure> {
     for path in paths {
         codelets.extend(codelet::find(path)?);
     }
-    codelets.iter().try_for_each(Codelet::verify)?;
+    codelet::verify(&codelets)?;
     Ok(codelets)
 }
 

@@ -3,3 +3,4 @@
 mod desk;
 mod faked;
 mod files;
+mod real;

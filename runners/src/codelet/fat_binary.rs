@@ -73,3 +73,60 @@ impl Entry<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(kind: u16, target: u32, flags: u64, text: &str) -> Vec<u8> {
+        let mut payload = match flags {
+            ZSTD_FLAG => zstd::bulk::compress(text.as_bytes(), 0).unwrap(),
+            LZ4_FLAG => lz4_flex::block::compress(text.as_bytes()),
+            _ => text.into(),
+        };
+        let packed = payload.len() as u32;
+        payload.resize(payload.len().next_multiple_of(8), 0);
+        let mut header = vec![0; 64];
+        let mut put = |at: usize, bytes: &[u8]| header[at..][..bytes.len()].copy_from_slice(bytes);
+        put(0, &kind.to_le_bytes());
+        put(4, &64u32.to_le_bytes());
+        put(8, &payload.len().to_le_bytes());
+        put(16, &packed.to_le_bytes());
+        put(28, &target.to_le_bytes());
+        put(40, &flags.to_le_bytes());
+        put(56, &text.len().to_le_bytes());
+        [header, payload].concat()
+    }
+
+    fn image() -> Vec<u8> {
+        let header = [&MAGIC[..], &[1, 0, 16, 0], &[0; 8]].concat();
+        let entries = [
+            entry(2, 90, 0, "machine code"),
+            entry(1, 75, 0, ".version plain"),
+            entry(1, 90, ZSTD_FLAG, ".version zstd"),
+            entry(1, 80, LZ4_FLAG, ".version lz4"),
+        ];
+        [header, entries.concat()].concat()
+    }
+
+    #[test]
+    fn a_card_gets_the_latest_ptx_that_it_can_compile_however_that_is_packed() {
+        let text = |card: &str| {
+            ptx(&image(), card.parse().unwrap()).map(|text| String::from_utf8(text).unwrap())
+        };
+        assert_eq!(text("7.0"), None);
+        assert_eq!(
+            ["7.5", "8.9", "10.0"].map(|card| text(card).unwrap()),
+            [".version plain", ".version lz4", ".version zstd"]
+        );
+    }
+
+    #[test]
+    fn an_image_cut_anywhere_gives_whole_ptx_or_none() {
+        let image = image();
+        for end in 0..image.len() {
+            let text = ptx(&image[..end], ComputeCapability::HOPPER);
+            assert!(text.is_none_or(|text| text.ends_with(b"plain") || text.ends_with(b"zstd")));
+        }
+    }
+}

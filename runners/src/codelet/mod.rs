@@ -17,6 +17,7 @@ mod replayer;
 pub(crate) mod worker;
 mod workload;
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -117,15 +118,6 @@ impl Codelet {
         self.manifest.tolerance
     }
 
-    /// Reads every piece. It needs no GPU.
-    ///
-    /// # Errors
-    /// Names a piece that is missing or damaged.
-    pub fn verify(&self) -> Result<(), Error> {
-        let pieces = self.manifest.stored_pieces().into_par_iter();
-        pieces.try_for_each(|(name, bytes)| pieces::read(&self.path, name, bytes).map(drop))
-    }
-
     fn read(&self, content: &Content) -> Result<Vec<u8>, Error> {
         pieces::join(&self.path, content)
     }
@@ -140,6 +132,20 @@ pub fn find(path: &Path) -> Result<Vec<Codelet>, Error> {
         [] => Ok(vec![Codelet::open(path)?]),
         paths => paths.iter().map(|path| Codelet::open(path)).collect(),
     }
+}
+
+/// Reads every piece of `codelets`, and a shared file once. It needs no GPU.
+///
+/// # Errors
+/// Names a piece that is missing or damaged.
+pub fn verify(codelets: &[Codelet]) -> Result<(), Error> {
+    let mut seen = HashSet::new();
+    codelets.iter().try_for_each(|codelet| {
+        let (folder, mut unread) = (codelet.path(), codelet.manifest.stored_pieces());
+        unread.retain(|&piece| seen.insert((piece, pieces::file_id(folder, piece.0))));
+        let read = |(name, bytes)| pieces::read(folder, name, bytes).map(drop);
+        unread.into_par_iter().try_for_each(read)
+    })
 }
 
 fn has_extension(path: &Path) -> bool {

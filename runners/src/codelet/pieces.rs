@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -22,6 +23,12 @@ pub fn is_name(name: &str) -> bool {
 
 fn path(folder: &Path, name: &str) -> PathBuf {
     folder.join(name).with_extension("zst")
+}
+
+/// The same for all the hard links of a piece's file.
+pub fn file_id(folder: &Path, name: &str) -> Option<(u64, u64)> {
+    let file = fs::metadata(path(folder, name)).ok()?;
+    Some((file.dev(), file.ino()))
 }
 
 /// Writes `bytes` unless `folder` has them, and gives their name.

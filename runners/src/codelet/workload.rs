@@ -28,7 +28,7 @@ pub fn is_named_by(pattern: &str) -> bool {
 /// As [`manifest::select`], where a pattern may also be a codelet or a folder of them.
 ///
 /// # Errors
-/// As that and as [`Codelet::verify`], or if two different codelets share a name.
+/// As that and as [`verify`](super::verify), or if two different codelets share a name.
 pub fn select<S: AsRef<str>>(patterns: &[S]) -> Result<Vec<Workload>, Error> {
     let (paths, others): (Vec<_>, Vec<_>) = patterns
         .iter()
@@ -39,8 +39,9 @@ pub fn select<S: AsRef<str>>(patterns: &[S]) -> Result<Vec<Workload>, Error> {
         chosen = manifest::select(&others)?;
     }
     for path in paths {
-        for codelet in super::find(Path::new(path))? {
-            codelet.verify()?;
+        let codelets = super::find(Path::new(path))?;
+        super::verify(&codelets)?;
+        for codelet in codelets {
             let new = workload(&codelet)?;
             match chosen
                 .iter()

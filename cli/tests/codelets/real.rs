@@ -1,0 +1,51 @@
+//! Real programs on a real card, from Hopper on.
+
+use std::process::Command;
+
+use crate::desk::{DATA, Desk};
+
+#[test]
+#[ignore = "needs a GPU and nvcc"]
+fn each_kernel_of_a_cuda_program_replays_or_is_refused_by_name_needs_gpu() {
+    let (desk, mut nvcc) = (Desk::new(), Command::new("nvcc"));
+    nvcc.args(["-arch=sm_90", &format!("{DATA}/recorded.cu"), "-o"]);
+    assert!(nvcc.arg(desk.path("program")).status().unwrap().success());
+    let run = desk
+        .run("record --tolerance 1e-3 -- ./program")
+        .ends(0, "refused: 4");
+    for (kernel, cause) in [
+        ("offset_pointer", "--all-memory"),
+        ("heap_make", "malloc"),
+        ("heap_use", "malloc"),
+        ("textured", "texture"),
+    ] {
+        assert!(run.about(kernel).contains(cause), "{run:#?}");
+    }
+    let replayed = desk.run("replay codelets").ends(0, "");
+    let is_exact =
+        |kernel: &String| kernel == "float_atomics" || replayed.about(kernel) == "exact: ";
+    assert!(
+        replayed.column("kernel").iter().all(is_exact),
+        "{replayed:#?}"
+    );
+    desk.run("replay codelets/002-linked.codelet --block 64 --max-registers 24")
+        .ends(0, "");
+}
+
+#[test]
+#[ignore = "needs a GPU, and PyTorch with Triton"]
+fn every_kernel_of_a_pytorch_program_replays_needs_gpu() {
+    let desk = Desk::new();
+    std::fs::copy(format!("{DATA}/recorded.py"), desk.path("recorded.py")).unwrap();
+    let run = desk
+        .run("record -- python3 recorded.py")
+        .ends(0, "refused: 0");
+    assert_eq!(
+        run.column("kernel")
+            .iter()
+            .filter(|kernel| *kernel == "scale")
+            .count(),
+        2
+    );
+    desk.run("replay codelets").ends(0, "");
+}
