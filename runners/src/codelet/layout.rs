@@ -5,13 +5,11 @@ use std::ops::Range;
 use super::Error;
 use super::manifest::{Location, Region};
 use crate::cuda::Context;
-use crate::cuda::virtual_memory::{PAGE_BYTES, Placeholder, Reservation};
+use crate::cuda::virtual_memory::{PAGE_BYTES, Reservation};
 
 /// The driver takes addresses from the host in aligned blocks of this size. It serves a smaller
 /// request from a block that it has, whatever address was asked for (driver 580).
 const BLOCK_BYTES: u64 = 32 << 20;
-/// Below this lie the driver's own fixed ranges, which it must find free.
-const HOST_MAPPINGS_START: u64 = 1 << 44;
 
 /// Neighbouring pages, and the allocations in them.
 pub struct Pages<'a> {
@@ -64,15 +62,8 @@ fn blocks(regions: &[Region]) -> Vec<Range<u64>> {
     blocks
 }
 
-/// Keeps the addresses of `regions` free, as far as they are.
-pub fn hold(regions: &[Region]) -> Vec<Placeholder> {
-    let blocks = blocks(regions).into_iter();
-    blocks
-        .filter(|block| block.start >= HOST_MAPPINGS_START)
-        .filter_map(Placeholder::new)
-        .collect()
-}
-
+/// The driver refuses addresses that the process had mapped when the driver started, even if they
+/// are free again, so they cannot be kept for it in advance.
 pub fn reserve(context: &Context, regions: &[Region]) -> Result<Vec<Reservation>, Error> {
     let reserve = |block: &Range<u64>| {
         context.reserve(block).ok_or(Error::AddressTaken {

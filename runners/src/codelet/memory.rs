@@ -98,9 +98,12 @@ fn overwrite<'a>(
 }
 
 impl Memory {
-    pub fn load(rig: Rc<Rig>, codelet: &Codelet) -> Result<Self, Error> {
+    pub fn load(
+        rig: Rc<Rig>,
+        codelet: &Codelet,
+        addresses: Vec<Reservation>,
+    ) -> Result<Self, Error> {
         let (manifest, context) = (&codelet.manifest, &rig.bench.context);
-        let addresses = layout::reserve(context, &manifest.regions)?;
         let mut pages = Vec::new();
         for run in layout::pages(&manifest.regions) {
             let mapping = context.map(&run.range, run.is_host)?;

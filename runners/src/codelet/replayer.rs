@@ -10,7 +10,7 @@ use super::memory::Memory;
 use super::{Codelet, Comparison, Error, Tolerance, fat_binary, layout};
 use crate::cuda::foreign::Configuration;
 use crate::cuda::virtual_memory::Span;
-use crate::cuda::{CudaError, Device, Function, Module, Shape, Stream};
+use crate::cuda::{Context, CudaError, Device, Function, Module, Shape, Stream};
 use crate::hardware::sampling::{Summary, until_stable};
 use crate::hardware::{Bench, Timer};
 
@@ -70,10 +70,8 @@ pub(super) struct Rig {
 }
 
 impl Rig {
-    /// Starts the driver, and keeps it off the addresses of the `first` codelet meanwhile.
-    pub fn new(device: u32, first: &Codelet) -> Result<Rc<Self>, CudaError> {
-        let _held = layout::hold(&first.manifest.regions);
-        let bench = Bench::new(&Device::get(device)?)?;
+    fn new(device: &Device) -> Result<Rc<Self>, CudaError> {
+        let bench = Bench::new(device)?;
         let module = bench.load(include_str!("memory.cu"), "memory.cu", &[])?;
         Ok(Rc::new(Self {
             compare: module.function("foresight_match")?,
@@ -113,11 +111,18 @@ impl Replayer {
     /// [`Error::AddressTaken`] asks for a new process. Otherwise the codelet is damaged, or the card
     /// is missing or cannot take it.
     pub fn new(codelet: &Codelet, device: u32) -> Result<Self, Error> {
-        Self::on(Rig::new(device, codelet)?, codelet)
+        Self::on(&Context::new(&Device::get(device)?)?, &mut None, codelet)
     }
 
-    pub(super) fn on(rig: Rc<Rig>, codelet: &Codelet) -> Result<Self, Error> {
-        let memory = Memory::load(rig.clone(), codelet)?;
+    /// Makes the rig if none is `kept`, once the addresses are safe from it.
+    pub(super) fn on(
+        context: &Context,
+        kept: &mut Option<Rc<Rig>>,
+        codelet: &Codelet,
+    ) -> Result<Self, Error> {
+        let addresses = layout::reserve(context, &codelet.manifest.regions)?;
+        let rig = kept.take().map_or_else(|| Rig::new(context.device()), Ok)?;
+        let memory = Memory::load(kept.insert(rig.clone()).clone(), codelet, addresses)?;
         let manifest = &codelet.manifest;
         rig.bench
             .context

@@ -1,15 +1,16 @@
 //! Replays codelets in worker processes, so that a fault, a hang or a clash of addresses costs one.
 
-use std::env;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
+use std::{env, io};
 
 use serde::{Deserialize, Serialize};
 
 use super::replayer::Rig;
 use super::{Codelet, Comparison, Error, Overrides, Replayer, Timing, Tolerance};
+use crate::cuda::{Context, Device};
 use crate::hardware::sampling::Summary;
 use crate::hardware::supervisor::run_worker;
 use crate::hardware::worker::Reply;
@@ -18,8 +19,24 @@ use crate::process::Job;
 
 pub const ORDER_FILE: &str = "replay.json";
 
-/// The processes that a codelet is tried in. Each has its libraries at other addresses.
+/// The processes that a codelet is tried in.
 const ATTEMPTS: usize = 4;
+
+/// A copy of this program, for a codelet that `attempts` others could not take.
+///
+/// Where addresses are not randomised, each copy would have its libraries in the same place. Linux
+/// puts them terabytes away if the stack has no limit, so later copies try with and without one.
+pub(crate) fn copy_of_self(attempts: usize) -> io::Result<Job> {
+    let program = env::current_exe()?;
+    let job = match attempts {
+        0 => Job::new(program),
+        _ => Job::new("/bin/sh")
+            .args(["-c", r#"ulimit -S -s "$1" 2>/dev/null; exec "$0""#])
+            .arg(program)
+            .arg(["8192", "unlimited"][attempts % 2]),
+    };
+    Ok(job.without_env(super::workload::ORDER_VARIABLE))
+}
 
 /// How to replay codelets.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -112,7 +129,6 @@ impl Order {
         &self,
         answer: &mut dyn FnMut(usize, Option<u32>, Answer),
     ) -> Result<(), HardwareError> {
-        let worker = Job::new(env::current_exe()?).without_env(super::workload::ORDER_VARIABLE);
         let mut answer_all = |index, answers: Vec<Answer>| {
             (self.sm_counts.iter().zip(answers))
                 .for_each(|(&sm_count, one)| answer(index, sm_count, one));
@@ -128,7 +144,7 @@ impl Order {
                 .checked_mul(rest.codelets.len() as u32 + 1);
             let mut last_words = None;
             let ending = run_worker(
-                worker.clone().time_limit(limit),
+                copy_of_self(attempts[next])?.time_limit(limit),
                 ORDER_FILE,
                 &rest,
                 &mut |reply| match reply {
@@ -158,10 +174,14 @@ impl Order {
 
     /// A worker's work. Any reply but `Replayed` is its last, and `Failed` asks for another try.
     pub(crate) fn work(&self, replies: &Sender<Reply>) {
+        let context = match Device::get(self.replay.device).and_then(|card| Context::new(&card)) {
+            Ok(context) => context,
+            Err(error) => return drop(replies.send(Reply::Unusable(error.to_string()))),
+        };
         let mut rig = None;
         for path in &self.codelets {
             let reply = match Codelet::open(path) {
-                Ok(codelet) => self.reply(&codelet, &mut rig),
+                Ok(codelet) => self.reply(&context, &mut rig, &codelet),
                 Err(error) => Reply::Replayed(vec![Err(error.to_string()); self.sm_counts.len()]),
             };
             let is_last = !matches!(reply, Reply::Replayed(_));
@@ -171,16 +191,9 @@ impl Order {
         }
     }
 
-    fn reply(&self, codelet: &Codelet, kept: &mut Option<Rc<Rig>>) -> Reply {
-        let is_first = kept.is_none();
-        let rig = match kept
-            .clone()
-            .map_or_else(|| Rig::new(self.replay.device, codelet), Ok)
-        {
-            Ok(rig) => kept.insert(rig).clone(),
-            Err(error) => return Reply::Unusable(error.to_string()),
-        };
-        let mut replayer = match Replayer::on(rig, codelet) {
+    fn reply(&self, context: &Context, rig: &mut Option<Rc<Rig>>, codelet: &Codelet) -> Reply {
+        let is_first = rig.is_none();
+        let mut replayer = match Replayer::on(context, rig, codelet) {
             Ok(replayer) => replayer,
             // An earlier codelet may have left something in the way, such as a smaller heap.
             Err(error) if !is_first || matches!(error, Error::AddressTaken { .. }) => {

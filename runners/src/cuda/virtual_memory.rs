@@ -65,30 +65,6 @@ impl Span {
     }
 }
 
-/// Addresses that are kept free in this process, so that the driver takes none of them as it starts.
-#[derive(Debug)]
-pub struct Placeholder(Range<u64>);
-
-impl Placeholder {
-    /// `None` if some of `range` is in use.
-    pub fn new(range: Range<u64>) -> Option<Self> {
-        let (start, bytes) = (range.start as *mut libc::c_void, range.end - range.start);
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: without `MAP_FIXED` the address is a hint, and nothing is replaced.
-        let given = unsafe { libc::mmap(start, bytes as usize, libc::PROT_NONE, flags, -1, 0) };
-        let held = (given != libc::MAP_FAILED).then(|| Self(given as u64..given as u64 + bytes));
-        held.filter(|held| held.0 == range)
-    }
-}
-
-impl Drop for Placeholder {
-    fn drop(&mut self) {
-        let (start, bytes) = (self.0.start as *mut libc::c_void, self.0.end - self.0.start);
-        // SAFETY: the mapping is ours, and nothing points into it.
-        unsafe { libc::munmap(start, bytes as usize) };
-    }
-}
-
 /// Device addresses with nothing behind them. Its mappings must be dropped first.
 #[derive(Debug)]
 pub struct Reservation {
