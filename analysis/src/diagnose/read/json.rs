@@ -11,6 +11,16 @@ use super::input::Input;
 /// The longest event, or other value beside the list of events.
 const MAX_VALUE_BYTES: usize = 256 << 20;
 
+/// The bytes that may follow a number, `true` or `null`.
+const ENDS_A_WORD: [bool; 256] = {
+    let (mut ends, mut byte) = ([false; 256], 0);
+    while byte < ends.len() {
+        ends[byte] = matches!(byte as u8, b',' | b'}' | b']' | ..=b' ');
+        byte += 1;
+    }
+    ends
+};
+
 /// Why a scan stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
@@ -19,6 +29,8 @@ pub enum Stop {
     Expected(&'static &'static str),
 }
 
+/// Its methods are inlined by force, which keeps its place in a register.
+#[derive(Clone, Copy)]
 pub struct Cursor<'a> {
     text: &'a [u8],
     at: usize,
@@ -67,7 +79,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next byte that is not white space.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Result<u8, Stop> {
         loop {
             match *self.text.get(self.at).ok_or(Stop::End)? {
@@ -78,15 +90,17 @@ impl<'a> Cursor<'a> {
     }
 
     /// Passes `byte` if it is next.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, byte: u8) -> Result<bool, Stop> {
-        let is_next = self.peek()? == byte;
-        self.at += usize::from(is_next);
-        Ok(is_next)
+        if self.text.get(self.at) != Some(&byte) && self.peek()? != byte {
+            return Ok(false);
+        }
+        self.at += 1;
+        Ok(true)
     }
 
     /// Inside an object: the next key, or `None` past the closing brace.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Result<Option<&'a [u8]>, Stop> {
         self.take(b',')?;
         match self.peek()? {
@@ -106,22 +120,26 @@ impl<'a> Cursor<'a> {
     }
 
     /// Inside a list: whether an item is next, or else the closing bracket was passed.
-    #[inline]
+    #[inline(always)]
     pub fn has_item(&mut self) -> Result<bool, Stop> {
         self.take(b',')?;
         Ok(!self.take(b']')?)
     }
 
     /// Any value; a string without its quotes, and still escaped.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> Result<&'a [u8], Stop> {
         match self.peek()? {
             b'"' => self.string(),
-            b'{' | b'[' => self.nested(),
+            b'{' | b'[' => {
+                let start = self.at;
+                self.at = self.end_of_nested()?;
+                Ok(&self.text[start..self.at])
+            }
             b',' | b'}' | b']' | b':' => Err(Stop::Expected(&"a value")),
             _ => {
                 let rest = &self.text[self.at..];
-                let is_end = |byte: &u8| matches!(byte, b',' | b'}' | b']' | ..=b' ');
+                let is_end = |&byte: &u8| ENDS_A_WORD[usize::from(byte)];
                 let length = rest.iter().position(is_end).ok_or(Stop::End)?;
                 self.at += length;
                 Ok(&rest[..length])
@@ -130,7 +148,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Most strings are short, so this looks at eight bytes at a time instead of calling `memchr`.
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<&'a [u8], Stop> {
         const ONES: u64 = u64::MAX / 255;
         let start = self.at + 1;
@@ -160,8 +178,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    fn nested(&mut self) -> Result<&'a [u8], Stop> {
-        let (start, mut depth) = (self.at, 0_usize);
+    fn end_of_nested(mut self) -> Result<usize, Stop> {
+        let mut depth = 0_usize;
         loop {
             match self.text.get(self.at).ok_or(Stop::End)? {
                 b'"' => {
@@ -174,7 +192,7 @@ impl<'a> Cursor<'a> {
             }
             self.at += 1;
             if depth == 0 {
-                return Ok(&self.text[start..self.at]);
+                return Ok(self.at);
             }
         }
     }

@@ -23,14 +23,16 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use rayon::prelude::*;
-
 use super::events::{Builder, Events, LimitError, MAX_EVENTS, Problem};
 use gather::{Gathered, Source};
 use input::{Format, Input};
 
 /// Such a file is still of use if it says which rank it is.
 const CUT_BEFORE_WORK: &str = "the file is cut off before its first kernel";
+
+/// Many files mean much waiting for the disk, so they get more threads than there are cores.
+const FILES_A_THREAD: usize = 500;
+const MAX_THREADS_A_CORE: usize = 4;
 
 /// Why a job's traces cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -171,7 +173,7 @@ struct Worker {
 /// Files are taken in order, and none after a fatal failure, so the first such is always found.
 fn read_files(files: &[PathBuf]) -> Vec<Worker> {
     let (next, total) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let work = |_| {
+    let work = || {
         let mut worker = Worker::default();
         loop {
             let file = next.fetch_add(1, Relaxed);
@@ -190,8 +192,18 @@ fn read_files(files: &[PathBuf]) -> Vec<Worker> {
             worker.outcomes.push((file, outcome));
         }
     };
-    let threads = rayon::current_num_threads().min(files.len());
-    (0..threads).into_par_iter().map(work).collect()
+    let cores = rayon::current_num_threads();
+    let threads = (files.len() / FILES_A_THREAD).clamp(cores, cores * MAX_THREADS_A_CORE);
+    std::thread::scope(|scope| {
+        // If the system gives no more threads, those that there are do the work.
+        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+        let others: Vec<_> = (1..threads.min(files.len())).map_while(spawn).collect();
+        let own = work();
+        let others = others.into_iter().map(|thread| thread.join());
+        let others =
+            others.map(|worker| worker.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        others.chain([own]).collect()
+    })
 }
 
 impl Worker {

@@ -1,7 +1,16 @@
 //! Decimal numbers as whole ones. An `f64` would round nanoseconds since 1970 to 256 of them.
 
+const POWERS_OF_TEN: [u64; 20] = {
+    let (mut powers, mut exponent) = ([1; 20], 1);
+    while exponent < powers.len() {
+        powers[exponent] = 10 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
+
 /// `text` times ten to the power `shift`, rounded, if it is a number and that fits.
-#[inline]
+#[inline(always)]
 pub fn scaled(text: &[u8], shift: u32) -> Option<i64> {
     let (whole, rest) = leading_digits(text);
     if rest.len() < text.len() {
@@ -12,9 +21,13 @@ pub fn scaled(text: &[u8], shift: u32) -> Option<i64> {
             }
             _ => (0, 0, rest),
         };
-        if rest.is_empty() && places <= shift {
-            let whole = whole.checked_mul(10_u64.pow(shift))?;
-            let sum = whole.checked_add(fraction * 10_u64.pow(shift - places))?;
+        if rest.is_empty() {
+            let power = |exponent: u32| POWERS_OF_TEN[exponent as usize];
+            let fraction = match places.checked_sub(shift) {
+                Some(over @ 1..) => (fraction + power(over) / 2) / power(over),
+                _ => fraction * power(shift - places),
+            };
+            let sum = whole.checked_mul(power(shift))?.checked_add(fraction)?;
             return sum.try_into().ok();
         }
     }
@@ -22,18 +35,19 @@ pub fn scaled(text: &[u8], shift: u32) -> Option<i64> {
 }
 
 /// A count or an id, also when it is written as `3.0`.
-#[inline]
+#[inline(always)]
 pub fn index(text: &[u8]) -> Option<u32> {
     let value = match leading_digits(text) {
-        (value, []) if !text.is_empty() => value.try_into().ok()?,
+        _ if text.is_empty() => return None,
+        (value, []) => value.try_into().ok()?,
         _ => any_form(text, 0).filter(|(_, is_exact)| *is_exact)?.0,
     };
     u32::try_from(value).ok().filter(|&value| value < u32::MAX)
 }
 
 /// Takes at most 19 digits, which cannot overflow.
-#[inline]
-fn leading_digits(text: &[u8]) -> (u64, &[u8]) {
+#[inline(always)]
+pub fn leading_digits(text: &[u8]) -> (u64, &[u8]) {
     let (mut value, mut count) = (0_u64, 0);
     for digit in text.iter().take(19).map(|byte| byte.wrapping_sub(b'0')) {
         if digit > 9 {

@@ -4,6 +4,9 @@ use super::gather::{Labels, Role, Span};
 use super::names::StepName;
 use crate::diagnose::events::NO_ITERATION;
 
+/// A span with nothing of its own among this many that follow it is taken to be empty.
+const LOOK_AHEAD: usize = 256;
+
 struct Step {
     start_ns: i64,
     number: u32,
@@ -30,7 +33,7 @@ impl Steps {
             // A span called `step` with nothing inside it is work like any other.
             let is_around = || {
                 let is_inside = |other: &Span| other.end_ns() <= span.end_ns();
-                let later = spans[place + 1..].iter();
+                let later = spans[place + 1..].iter().take(LOOK_AHEAD);
                 let mut during = later.take_while(|other| other.start_ns < span.end_ns());
                 let twin = place.checked_sub(1).map(|place| &spans[place]);
                 during.any(is_inside)

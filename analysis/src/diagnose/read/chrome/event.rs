@@ -26,8 +26,17 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    #[inline]
-    pub fn scan(&mut self, json: &mut Cursor<'a>) -> Result<(), Stop> {
+    #[inline(never)]
+    pub fn scan(&mut self, cursor: &mut Cursor<'a>) -> Result<(), Stop> {
+        // A copy, which need not be written to memory at every step.
+        let mut json = *cursor;
+        let result = self.scan_fields(&mut json);
+        *cursor = json;
+        result
+    }
+
+    #[inline(always)]
+    fn scan_fields(&mut self, json: &mut Cursor<'a>) -> Result<(), Stop> {
         if !json.take(b'{')? {
             return Err(Stop::Expected(&"an event, which is an object"));
         }
@@ -51,7 +60,7 @@ impl<'a> Entry<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn scan_arguments(&mut self, json: &mut Cursor<'a>) -> Result<(), Stop> {
         while let Some(key) = json.key()? {
             let value = json.value()?;

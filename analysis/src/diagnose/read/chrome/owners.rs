@@ -6,7 +6,7 @@ use super::super::gather::{Gathered, Identity, Launches, Role, Source, Span, Str
 use super::super::{Failure, json, names, number};
 use super::Properties;
 use super::tracks::{Track, Tracks};
-use crate::diagnose::events::{Coordinates, LimitError, MAX_EVENTS, Map};
+use crate::diagnose::events::{Coordinates, MAX_EVENTS, Map};
 
 /// A rank, with its process where nothing else tells it from the others.
 type Owner = (Identity, Vec<u8>);
@@ -42,15 +42,18 @@ pub fn share_out(
     for (at, (named, owner)) in tracks.iter().zip(&owners).enumerate() {
         let process = processes.get(named.track.process.as_slice());
         let only = process.and_then(|all| all.first().copied().filter(|_| all.len() == 1));
+        let is_of_a_rank = matches!(owner, Some((Identity::Stated(_) | Identity::Placed(_), _)));
         let owner = owner.as_ref().filter(|owner| ranks.contains_key(owner));
         match owner.or(only).and_then(|owner| ranks.get_mut(owner)) {
             Some(own) => own.push(at),
+            None if is_of_a_rank => {}
             None => shared.push(at),
         }
     }
-    let common: usize = shared.iter().map(|&at| tracks[at].track.spans.len()).sum();
+    let size = |track: &Track| 1 + track.spans.len() + track.launches.len();
+    let common: usize = shared.iter().map(|&at| size(&tracks[at].track)).sum();
     if common.saturating_mul(ranks.len()) > MAX_EVENTS {
-        return Err(LimitError::Events.into());
+        return Err(Failure::Fatal("too many events belong to no one rank: give each rank a file, or put `rank N` in its processes' names".into()));
     }
 
     let is_alone = ranks.len() == 1;

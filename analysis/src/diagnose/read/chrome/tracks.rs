@@ -8,6 +8,8 @@ use crate::diagnose::events::{LimitError, MAX_EVENTS, MAX_RANKS, MAX_TIME_NS, Ma
 /// The most threads in a file.
 const MAX_TRACKS: usize = 8 * MAX_RANKS;
 
+const CATEGORIES_KEPT: usize = 32;
+
 /// The spans of a thread that have the same `args.rank`, or none.
 pub struct Track {
     pub process: Vec<u8>,
@@ -49,7 +51,8 @@ pub struct Tracks {
     index: Map<(Vec<u8>, Option<u32>), usize>,
     threads: Map<Vec<u8>, usize>,
     key: (Vec<u8>, Option<u32>),
-    categories: Map<Vec<u8>, Category>,
+    /// The last few that were seen.
+    categories: Vec<(Vec<u8>, Category)>,
     edges: Vec<Edge>,
     pub has_kernels: bool,
     pub has_operators: bool,
@@ -76,6 +79,12 @@ impl Category {
             _ => Role::Other,
         })
     }
+}
+
+/// For a few bytes this is quicker than a call to `memcmp`.
+#[inline]
+fn are_equal(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
 }
 
 fn time_ns(microseconds: &[u8]) -> Option<i64> {
@@ -210,18 +219,26 @@ impl Tracks {
 
     #[inline]
     fn category(&mut self, name: &[u8]) -> Category {
-        self.categories.get(name).copied().unwrap_or_else(|| {
-            let category = Category::of(&json::unescape(name));
-            self.categories.insert(name.into(), category);
-            category
-        })
+        if let Some((_, category)) = self
+            .categories
+            .iter()
+            .find(|(known, _)| are_equal(known, name))
+        {
+            return *category;
+        }
+        let category = Category::of(&json::unescape(name));
+        self.categories.truncate(CATEGORIES_KEPT - 1);
+        self.categories.insert(0, (name.into(), category));
+        category
     }
 
     #[inline]
     fn track(&mut self, entry: &Entry) -> usize {
         let rank = number::index(entry.rank);
         let is_same = |track: &Track| {
-            track.process == entry.process && track.thread == entry.thread && track.rank == rank
+            are_equal(&track.process, entry.process)
+                && are_equal(&track.thread, entry.thread)
+                && track.rank == rank
         };
         if self.list.get(self.last).is_some_and(is_same) {
             return self.last;

@@ -1,119 +1,20 @@
-//! The plain CSV: `rank,iteration,kernel,start_ns,duration_ns`, parsed in chunks on all cores.
+//! The header of the plain CSV, and rows read by it.
 
 use csv::{ByteRecord, ReaderBuilder};
-use rayon::prelude::*;
 
-use super::input::Input;
-use super::{Ending, Failure, Summary, number};
-use crate::diagnose::events::{Builder, Event, Kind, MAX_TIME_NS, Map};
+use super::super::number;
+use super::{Chunk, Failure, Input, Rows};
+use crate::diagnose::events::{Event, MAX_TIME_NS, Map};
 
 const COLUMNS: [&str; 5] = ["rank", "iteration", "kernel", "start_ns", "duration_ns"];
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const MAX_ROWS_ABOVE_HEADER: usize = 20;
-/// Also the longest row.
-const CHUNK_BYTES: usize = 1 << 20;
-/// Read at a time, for each thread.
-const CHUNKS_A_THREAD: usize = 4;
 
-struct Header {
+pub struct Header {
     delimiter: u8,
     /// Where each of [`COLUMNS`] is.
     places: [usize; 5],
     width: usize,
-}
-
-/// Whole rows, and the number of their first line.
-struct Chunk {
-    text: Vec<u8>,
-    line: u64,
-    /// Its last row has no line end, so it may be a part of one.
-    is_unfinished: bool,
-}
-
-/// A chunk's events, whose operations are indices into `kernels`.
-#[derive(Default)]
-struct Rows {
-    events: Vec<Event>,
-    kernels: Map<Box<[u8]>, u32>,
-    /// The last row is a part of one, and this is its rank if that is there.
-    cut: Option<Option<u32>>,
-}
-
-pub fn read(mut input: Input, builder: &mut Builder) -> Result<Summary, Failure> {
-    let header = Header::find(&mut input)?;
-    let (before, mut cut) = (builder.len(), None);
-    let mut chunks = next_chunks(&mut input)?;
-    let mut parsed: Vec<Result<Rows, String>> = Vec::new();
-    while !chunks.is_empty() || !parsed.is_empty() {
-        let is_cut_off = input.is_cut_off();
-        let store_and_read = || {
-            for rows in parsed {
-                let rows = rows.map_err(Failure::Fatal)?;
-                cut = rows.cut;
-                rows.store(builder);
-                builder.check()?;
-            }
-            next_chunks(&mut input)
-        };
-        let parse = |chunk: Chunk| header.parse(&chunk, is_cut_off);
-        let (next, now) = rayon::join(store_and_read, || {
-            chunks.into_par_iter().map(parse).collect()
-        });
-        (chunks, parsed) = (next?, now);
-    }
-    if builder.len() == before {
-        return Err(Failure::Unusable(
-            "there is no whole row under the header".into(),
-        ));
-    }
-    let mut summary = Summary::default();
-    if cut.is_some() || input.is_cut_off() {
-        summary.ending = Ending::CutOff;
-        summary.cut_rank = cut.flatten();
-    }
-    Ok(summary)
-}
-
-fn next_chunks(input: &mut Input) -> Result<Vec<Chunk>, Failure> {
-    let mut chunks = Vec::new();
-    while chunks.len() < CHUNKS_A_THREAD * rayon::current_num_threads() {
-        let filled = input.fill(CHUNK_BYTES);
-        let line = input.place(0).1 + 1;
-        filled.map_err(|error| Failure::Fatal(format!("after line {line}: {error}")))?;
-        let window = input.window();
-        let end = match input.is_at_end() {
-            true => Some(window.len()),
-            false => end_of_rows(window),
-        };
-        let Some(end) = end else {
-            let problem = format!("line {line} is over the limit of {CHUNK_BYTES} bytes");
-            return Err(Failure::Fatal(problem));
-        };
-        if end == 0 {
-            break;
-        }
-        chunks.push(Chunk {
-            text: window[..end].to_vec(),
-            line,
-            is_unfinished: !b"\r\n".contains(&window[end - 1]),
-        });
-        input.consume(end);
-    }
-    Ok(chunks)
-}
-
-/// The place after the last line end that is outside quotes. A stray quote leaves none such.
-fn end_of_rows(text: &[u8]) -> Option<usize> {
-    let quotes = |text| memchr::memchr_iter(b'"', text).count();
-    let mut line_ends = memchr::memrchr2_iter(b'\n', b'\r', text).peekable();
-    let last = *line_ends.peek()?;
-    let (mut before, mut until) = (quotes(text), text.len());
-    let outside = line_ends.find(|&end| {
-        before -= quotes(&text[end..until]);
-        until = end;
-        before % 2 == 0
-    });
-    Some(outside.unwrap_or(last) + 1)
 }
 
 fn reader(text: &[u8], delimiter: u8) -> csv::Reader<&[u8]> {
@@ -132,7 +33,7 @@ fn is_named(cell: &[u8], column: &str) -> bool {
 
 impl Header {
     /// Consumes the header and what stands above it.
-    fn find(input: &mut Input) -> Result<Self, Failure> {
+    pub fn find(input: &mut Input) -> Result<Self, Failure> {
         let mut lacking = COLUMNS.to_vec();
         for delimiter in DELIMITERS {
             let mut rows = reader(input.window(), delimiter);
@@ -178,7 +79,64 @@ impl Header {
         }))
     }
 
-    fn parse(&self, chunk: &Chunk, is_cut_off: bool) -> Result<Rows, String> {
+    /// The rows of a chunk if each is as a program would write it: whole numbers, and no line end,
+    /// quote or space to spare.
+    fn parse_regular(&self, chunk: &Chunk) -> Option<Rows> {
+        let mut columns = vec![None; self.width];
+        for (column, &place) in self.places.iter().enumerate() {
+            columns[place] = Some(column);
+        }
+        let mut rows = Rows::default();
+        let mut rest = chunk.text.strip_prefix(b"\n").unwrap_or(&chunk.text);
+        while !rest.is_empty() {
+            let (mut numbers, mut name) = ([0; 5], &[][..]);
+            for (place, &column) in columns.iter().enumerate() {
+                if place > 0 {
+                    rest = rest.strip_prefix(&[self.delimiter])?;
+                }
+                match column {
+                    None => rest = self.split_text(rest)?.1,
+                    Some(2) => (name, rest) = self.split_text(rest)?,
+                    Some(column) if rest.first()?.is_ascii_digit() => {
+                        (numbers[column], rest) = number::leading_digits(rest);
+                    }
+                    Some(_) => return None,
+                }
+            }
+            rest = rest
+                .strip_prefix(b"\n")
+                .or_else(|| rest.strip_prefix(b"\r\n"))?;
+            let [rank, iteration, _, start_ns, duration_ns] = numbers;
+            if rank.max(iteration) >= u64::from(u32::MAX)
+                || start_ns.max(duration_ns) > MAX_TIME_NS
+                || name.is_empty()
+            {
+                return None;
+            }
+            let kernel = intern(&mut rows.kernels, name);
+            let event = Event::new(rank as u32, kernel, start_ns as i64, duration_ns);
+            rows.events.push(event.in_iteration(iteration as u32));
+        }
+        Some(rows)
+    }
+
+    /// The cell at the start of `text`, and what follows it.
+    #[inline(always)]
+    fn split_text<'a>(&self, text: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+        let (cell, rest) = match text.strip_prefix(b"\"") {
+            Some(quoted) => {
+                let end = memchr::memchr(b'"', quoted)?;
+                (&quoted[..end], &quoted[end + 1..])
+            }
+            None => text.split_at(memchr::memchr3(self.delimiter, b'\n', b'\r', text)?),
+        };
+        Some((cell.trim_ascii(), rest))
+    }
+
+    pub(super) fn parse(&self, chunk: &Chunk, is_cut_off: bool) -> Result<Rows, String> {
+        if let Some(rows) = self.parse_regular(chunk) {
+            return Ok(rows);
+        }
         let mut rows = Rows::default();
         let mut reader = reader(&chunk.text, self.delimiter);
         let mut row = ByteRecord::new();
@@ -255,11 +213,7 @@ impl Header {
         }
         let start_ns = time(3)?;
         let duration_ns = u64::try_from(time(4)?).map_err(|_| wrong(4, "0 or more"))?;
-        let kernel = kernels.get(cells[2]).copied().unwrap_or_else(|| {
-            let kernel = kernels.len() as u32;
-            kernels.insert(cells[2].into(), kernel);
-            kernel
-        });
+        let kernel = intern(kernels, cells[2]);
         Ok(Event::new(rank, kernel, start_ns, duration_ns).in_iteration(iteration))
     }
 
@@ -283,33 +237,16 @@ impl Header {
     }
 }
 
+#[inline(always)]
+fn intern(kernels: &mut Map<Box<[u8]>, u32>, name: &[u8]) -> u32 {
+    kernels.get(name).copied().unwrap_or_else(|| {
+        let kernel = kernels.len() as u32;
+        kernels.insert(name.into(), kernel);
+        kernel
+    })
+}
+
 /// Whether a number's point may separate thousands.
 fn is_grouped(cell: &[u8]) -> bool {
     (5..=7).contains(&cell.len()) && cell[cell.len() - 4] == b'.' && cell[0] != b'0'
-}
-
-impl Chunk {
-    /// The line of the row that was read from `start`, which is before any empty lines.
-    fn line_at(&self, start: usize) -> u64 {
-        let rest = self.text[start..].iter();
-        let start = start + rest.take_while(|byte| b"\r\n".contains(byte)).count();
-        self.line + memchr::memchr_iter(b'\n', &self.text[..start]).count() as u64
-    }
-}
-
-impl Rows {
-    fn store(self, builder: &mut Builder) {
-        let mut names = vec![&[][..]; self.kernels.len()];
-        for (name, &kernel) in &self.kernels {
-            names[kernel as usize] = name;
-        }
-        let mut operations = vec![None; names.len()];
-        for event in self.events {
-            let kernel = event.operation as usize;
-            let operation = *operations[kernel].get_or_insert_with(|| {
-                builder.operation(&String::from_utf8_lossy(names[kernel]), Kind::Work)
-            });
-            builder.push(Event { operation, ..event });
-        }
-    }
 }
