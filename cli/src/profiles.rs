@@ -8,7 +8,7 @@ use foresight_models::profile::{Profile, demangle};
 use foresight_runners::ncu;
 
 /// Which launches of a file a command reads.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct KernelFilter {
     /// Keep only kernels whose name, mangled or not, contains TEXT. May be repeated.
     #[arg(long = "kernel", value_name = "TEXT")]

@@ -20,6 +20,12 @@ pub fn number(value: f64) -> String {
     text
 }
 
+/// A fraction in per cent, to one decimal: `12.5%`.
+pub fn percent(fraction: f64) -> String {
+    // Adding zero turns the −0 of a tiny loss into 0.
+    format!("{:.1}%", (1e3 * fraction).round() / 10.0 + 0.0)
+}
+
 /// `text`, cut with an ellipsis to at most `max_chars` characters.
 pub fn shortened(text: &str, max_chars: usize) -> String {
     match text.chars().nth(max_chars) {

@@ -3,6 +3,7 @@
 pub mod calibrate;
 pub mod compare;
 pub mod completions;
+pub mod diagnose;
 pub mod doctor;
 pub mod explore;
 pub mod gpus;

@@ -214,7 +214,7 @@ fn conclude(answers: &[Answer], args: &Args) -> Result<()> {
 }
 
 /// All the missing metrics with their cure, or else the first refusal.
-fn reason(refusals: &[&Refusal]) -> String {
+pub(super) fn reason(refusals: &[&Refusal]) -> String {
     let mut missing = BTreeSet::new();
     for refusal in refusals {
         if let Refusal::MissingMetrics(metrics) = refusal {

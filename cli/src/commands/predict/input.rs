@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use foresight_models::gpu::{Gpu, catalog, recognise};
-use foresight_models::model::{Evidence, Refusal};
+use foresight_models::model::{Evidence, Profiled, Refusal};
 use foresight_models::profile::{Device, Launch, Profile, demangle};
 use foresight_models::timeline::{Joined, Timeline};
 use foresight_models::trace::{self, Trace};
@@ -39,6 +39,17 @@ pub struct Subject<'a> {
     pub id: u64,
     pub kernel: &'a str,
     pub evidence: Result<Evidence<'a>, Refusal>,
+}
+
+impl<'a> Subject<'a> {
+    /// Its profile, if that has every metric that the models need.
+    pub fn complete(self) -> Result<Profiled<'a>, Refusal> {
+        let profiled = self.evidence?.profiled()?;
+        match profiled.launch.counters.missing() {
+            missing if missing.is_empty() => Ok(profiled),
+            missing => Err(Refusal::MissingMetrics(missing)),
+        }
+    }
 }
 
 impl Input {
@@ -87,11 +98,8 @@ impl Input {
         }
         let (mut usable, mut refusal) = (Vec::new(), None);
         for subject in self.subjects() {
-            match subject.evidence.and_then(|evidence| evidence.profiled()) {
-                Ok(profiled) => match profiled.launch.counters.missing() {
-                    missing if missing.is_empty() => usable.push(profiled),
-                    missing => refusal = Some(Refusal::MissingMetrics(missing)),
-                },
+            match subject.complete() {
+                Ok(profiled) => usable.push(profiled),
                 Err(reason) => refusal = Some(reason),
             }
         }

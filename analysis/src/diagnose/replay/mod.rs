@@ -1,0 +1,164 @@
+//! The run played again with other durations. `docs/diagnose.md` has the rules.
+
+mod calls;
+mod grouping;
+mod meetings;
+mod rounds;
+mod script;
+mod untraced;
+
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use super::cube::{Cube, Launch};
+pub use calls::Communication;
+use calls::Plan;
+
+/// Where ranks wait for each other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Barriers {
+    /// All ranks, after every kernel.
+    Kernels,
+    /// All ranks, after every iteration.
+    Iterations,
+    /// Those that meet in a collective, a send or a receive of the traces.
+    Calls,
+}
+
+impl FromStr for Barriers {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "kernels" => Ok(Self::Kernels),
+            "iterations" => Ok(Self::Iterations),
+            "calls" => Ok(Self::Calls),
+            _ => Err("give kernels, iterations or calls"),
+        }
+    }
+}
+
+/// What is different in a replay.
+pub(super) enum Change {
+    Nothing,
+    /// Every launch takes the mean over the ranks.
+    Balance,
+    /// The same for the launches of one name.
+    BalanceKernel(u32),
+    /// These ranks take no longer than the mean of the others. They are sorted indices.
+    Fix(Vec<usize>),
+    /// Each operation's time is multiplied by its entry.
+    Scale(Vec<f64>),
+}
+
+pub(super) struct Replay<'a> {
+    cube: &'a Cube<'a>,
+    pub barriers: Barriers,
+    /// There if the traces have communication, whether or not it is replayed.
+    plan: Option<Plan>,
+}
+
+impl<'a> Replay<'a> {
+    /// Unless `barriers` says otherwise, the traces' calls are followed if any two ranks meet in one.
+    pub fn new(cube: &'a Cube<'a>, barriers: Option<Barriers>) -> Self {
+        let has_calls = cube.slots.iter().any(|slot| slot.is_call);
+        let plan = (has_calls || barriers == Some(Barriers::Calls)).then(|| Plan::new(cube));
+        let usual = match &plan {
+            None => Barriers::Kernels,
+            Some(plan) if plan.communication.met_calls == 0 => Barriers::Iterations,
+            Some(_) => Barriers::Calls,
+        };
+        Self {
+            cube,
+            barriers: barriers.unwrap_or(usual),
+            plan,
+        }
+    }
+
+    pub fn communication(&self) -> Option<&Communication> {
+        self.plan.as_ref().map(|plan| &plan.communication)
+    }
+
+    /// The time of each iteration.
+    pub fn times_ns(&self, change: &Change) -> Vec<f64> {
+        let cube = self.cube;
+        match change {
+            Change::Nothing => self.play(|launch| launch.duration_ns),
+            Change::Balance => self.play(|launch| cube.slot(launch).mean_ns()),
+            Change::BalanceKernel(name) => self.play(|launch| match cube.slot(launch) {
+                slot if slot.name == *name => slot.mean_ns(),
+                _ => launch.duration_ns,
+            }),
+            Change::Fix(ranks) => {
+                let mut is_fixed = vec![false; cube.ranks()];
+                ranks.iter().for_each(|&rank| is_fixed[rank] = true);
+                let limits_ns = means_without(cube, ranks);
+                self.play(|launch| match is_fixed[launch.rank as usize] {
+                    true => launch.duration_ns.min(limits_ns[launch.slot as usize]),
+                    false => launch.duration_ns,
+                })
+            }
+            Change::Scale(ratios) => {
+                self.play(|launch| launch.duration_ns * ratios[launch.operation as usize])
+            }
+        }
+    }
+
+    fn play(&self, duration_ns: impl Fn(Launch) -> f64) -> Vec<f64> {
+        match (self.barriers, &self.plan) {
+            (Barriers::Calls, Some(plan)) => plan.play(self.cube, duration_ns),
+            (Barriers::Iterations, _) => wait_after_iterations(self.cube, duration_ns),
+            _ => wait_after_kernels(self.cube, duration_ns),
+        }
+    }
+}
+
+/// Each slot's mean over the other ranks; infinite where no other has it.
+fn means_without(cube: &Cube, ranks: &[usize]) -> Vec<f64> {
+    let mut others: Vec<_> = (cube.slots.iter())
+        .map(|slot| (slot.sum_ns, slot.ranks))
+        .collect();
+    for launch in ranks.iter().flat_map(|&rank| cube.work(rank)) {
+        let (sum_ns, count) = &mut others[launch.slot as usize];
+        *sum_ns -= launch.duration_ns;
+        *count -= 1;
+    }
+    let mean = |(sum_ns, count): (f64, u32)| match count {
+        0 => f64::INFINITY,
+        _ => sum_ns.max(0.0) / f64::from(count),
+    };
+    others.into_iter().map(mean).collect()
+}
+
+fn wait_after_kernels(cube: &Cube, duration_ns: impl Fn(Launch) -> f64) -> Vec<f64> {
+    let mut longest_ns = vec![0.0_f64; cube.slots.len()];
+    for rank in 0..cube.ranks() {
+        cube.work(rank).for_each(|launch| {
+            let longest_ns = &mut longest_ns[launch.slot as usize];
+            *longest_ns = longest_ns.max(duration_ns(launch));
+        });
+    }
+    let mut times_ns = vec![0.0; cube.numbers.len()];
+    for (slot, longest_ns) in cube.slots.iter().zip(longest_ns) {
+        times_ns[slot.iteration as usize] += longest_ns;
+    }
+    times_ns
+}
+
+fn wait_after_iterations(cube: &Cube, duration_ns: impl Fn(Launch) -> f64) -> Vec<f64> {
+    let mut times_ns = vec![0.0_f64; cube.numbers.len()];
+    let mut sums_ns = times_ns.clone();
+    for rank in 0..cube.ranks() {
+        for launch in cube.work(rank) {
+            sums_ns[cube.slot(launch).iteration as usize] += duration_ns(launch);
+        }
+        for launch in cube.work(rank) {
+            let iteration = cube.slot(launch).iteration as usize;
+            times_ns[iteration] = times_ns[iteration].max(std::mem::take(&mut sums_ns[iteration]));
+        }
+    }
+    times_ns
+}
