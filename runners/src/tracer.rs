@@ -163,6 +163,8 @@ impl Tracer {
             .time_limit(self.time_limit)
             .env("CUDA_INJECTION64_PATH", &self.library)
             .env("NOBANNER", "1")
+            // Blocking launches hang the tracer.
+            .env("CUDA_LAUNCH_BLOCKING", "0")
             .env("USER_DEFINED_FOLDERS", "1")
             .env("TRACES_FOLDER", raw)
             .env("TRACE_FILE_COMPRESS", "0");
