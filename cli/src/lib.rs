@@ -36,6 +36,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Predict(commands::predict::Args),
+    Sol(commands::sol::Args),
     Trace(commands::trace::Args),
     Llm(commands::llm::Args),
     Explore(Box<commands::explore::Args>),
@@ -68,6 +69,7 @@ pub fn foresight() -> ExitCode {
     let Cli { format, command } = Cli::parse();
     exit(match command {
         Command::Predict(args) => commands::predict::run(&args, format),
+        Command::Sol(args) => commands::sol::run(&args, format),
         Command::Trace(args) => commands::trace::run(&args, format),
         Command::Llm(args) => commands::llm::run(&args, format),
         Command::Explore(args) => commands::explore::run(&args, format),

@@ -34,6 +34,7 @@ pub mod occupancy;
 pub mod outliers;
 pub mod profile;
 pub mod registry;
+pub mod speed_of_light;
 mod steady;
 pub mod text;
 pub mod timeline;

@@ -8,7 +8,7 @@ pub const THREADS_PER_WARP: u32 = 32;
 const REGISTER_GRANULE: u64 = 256;
 
 /// What one block of a launch holds while it runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct BlockShape {
     pub threads: u32,
     pub registers_per_thread: u32,

@@ -12,12 +12,15 @@ pub(crate) const SECTOR_BYTES: f64 = 32.0;
 pub(crate) const WARP: f64 = THREADS_PER_WARP as f64;
 /// A wavefront is one pass through the L1's 32 banks of 4 bytes.
 pub(crate) const WAVEFRONT_BYTES: f64 = 128.0;
+pub(crate) const MIB: f64 = 1024.0 * 1024.0;
+/// The share of L2 that is dirty when a streaming write ends: an H100 ends 22 MB short in 50 MiB.
+pub(crate) const DIRTY_SHARE: f64 = 0.45;
 
 /// No counter of a real launch comes near this; larger ones would overflow the models.
 const MAX_COUNTER: f64 = 1e24;
 
 /// One launch's work, summed over the GPU. Pipes are counted in warp instructions.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Work {
     pub duration_ns: f64,
     /// The SM clock during the launch.
@@ -117,6 +120,14 @@ impl Work {
             dram_read_bytes,
             dram_write_bytes,
         })
+    }
+
+    /// The distinct bytes that the launch writes: those that reached DRAM, and those still dirty.
+    pub fn written_bytes(&self, source: &Gpu) -> f64 {
+        // A profiler's own writes are about 2 MB, so only more than that show that L2 overflowed.
+        let overflowed = ((self.dram_write_bytes - 2e6) / 6e6).clamp(0.1, 1.0);
+        let dirty = DIRTY_SHARE * source.parameters.l2_mib * MIB * overflowed;
+        self.dram_write_bytes + (self.l2_write_bytes - self.dram_write_bytes).clamp(0.0, dirty)
     }
 
     /// The cycles for which the launch would keep one SM's tensor cores busy on `gpu`. A data

@@ -18,6 +18,7 @@ pub mod record;
 pub mod replay;
 pub mod reproduce;
 pub mod run;
+pub mod sol;
 pub mod task;
 pub mod trace;
 pub mod tune;

@@ -13,7 +13,7 @@ use crate::work::{WARP, Work};
 type Load = (&'static str, f64);
 
 /// The roofs of the roofline model: each arithmetic pipe, and DRAM.
-fn roofs(work: &Work, gpu: &Gpu, sm_count: u32, clock_ghz: f64) -> [Load; 6] {
+pub(crate) fn roofs(work: &Work, gpu: &Gpu, sm_count: u32, clock_ghz: f64) -> [Load; 6] {
     let p = &gpu.parameters;
     let ns = |cycles: f64| cycles / (f64::from(sm_count) * clock_ghz);
     [
@@ -29,7 +29,7 @@ fn roofs(work: &Work, gpu: &Gpu, sm_count: u32, clock_ghz: f64) -> [Load; 6] {
     ]
 }
 
-fn busiest(loads: impl IntoIterator<Item = Load>) -> Load {
+pub(crate) fn busiest(loads: impl IntoIterator<Item = Load>) -> Load {
     loads.into_iter().fold(
         ("none", 0.0),
         |most, load| if load.1 > most.1 { load } else { most },

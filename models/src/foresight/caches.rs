@@ -9,15 +9,12 @@ use super::constants::Constants;
 use super::kernel::Kernel;
 use super::placement::Placement;
 use crate::gpu::Gpu;
-use crate::work::{SECTOR_BYTES, WARP};
+use crate::work::{DIRTY_SHARE, MIB, SECTOR_BYTES, WARP};
 
 const LINE_BYTES: f64 = 128.0;
 const KIB: f64 = 1024.0;
-const MIB: f64 = KIB * KIB;
 /// The smallest carve-out of shared memory, and the least that is left to L1.
 const MIN_CARVE_OUT_BYTES: f64 = 8.0 * KIB;
-/// The share of L2 that is dirty when a streaming write ends: an H100 ends 22 MB short in 50 MiB.
-const DIRTY_SHARE: f64 = 0.45;
 /// Copies that a partitioned L2 holds of a line: one for its home, and one for a far reader.
 const PARTITION_COPIES: f64 = 1.6;
 
@@ -36,15 +33,6 @@ pub(super) struct Pressure {
     l1: f64,
     l2: f64,
     l2_bytes: f64,
-}
-
-/// The distinct bytes that a launch writes: those that reached DRAM, and those still dirty.
-pub(super) fn written_bytes(kernel: &Kernel, source: &Gpu) -> f64 {
-    // A profiler's own writes are about 2 MB, so only more than that show that L2 overflowed.
-    let work = &kernel.work;
-    let overflowed = ((work.dram_write_bytes - 2e6) / 6e6).clamp(0.1, 1.0);
-    let dirty = DIRTY_SHARE * source.parameters.l2_mib * MIB * overflowed;
-    work.dram_write_bytes + (work.l2_write_bytes - work.dram_write_bytes).clamp(0.0, dirty)
 }
 
 impl Pressure {

@@ -1,7 +1,7 @@
 //! One launch, calibrated on its source and solved on any target.
 
 use super::Variant;
-use super::caches::{self, Pressure, Traffic};
+use super::caches::{Pressure, Traffic};
 use super::clock::{Activity, Governor};
 use super::constants::Constants;
 use super::fitted::Tuning;
@@ -64,7 +64,7 @@ pub(super) struct Calibrated<'a> {
     /// The period of a block that has the source GPU to itself.
     lone_period_ns: f64,
     /// What the square of the waves' time leaves of the square of the measured time, as a share.
-    tail_power: f64,
+    pub tail_power: f64,
 }
 
 impl<'a> Calibrated<'a> {
@@ -111,7 +111,7 @@ impl<'a> Calibrated<'a> {
         machine.demand_ns =
             PerStation::from_fn(|station| machine.demand_ns[station] * split.demand_scale[station]);
 
-        let written_bytes = caches::written_bytes(&kernel, source.gpu);
+        let written_bytes = work.written_bytes(source.gpu);
         let delay = Delay {
             fixed: split.fixed_cycles / work.clock_ghz + split.sleep_ns,
             pipes: 0.0,

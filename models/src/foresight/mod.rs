@@ -11,6 +11,7 @@ mod fitted;
 mod kernel;
 mod launch;
 mod library;
+mod limit;
 mod machine;
 mod measured;
 mod network;
@@ -23,7 +24,6 @@ mod units;
 
 use fitted::Tuning;
 use launch::Calibrated;
-use network::Group;
 
 use crate::model::{Evidence, Explanation, Model, Prediction, Predictor, Refusal, Target};
 use crate::occupancy::BlockShape;
@@ -34,9 +34,6 @@ pub mod fitting {
     pub use super::fitted::{FOLDS, Fit, Values, fits, fold_of, priors};
     pub use super::uncertainty::{DOUBTS, Doubts};
 }
-
-/// A unit that is busy for less of the time than this is not what limits a launch.
-const BOTTLENECK_LOAD: f64 = 0.6;
 
 /// The whole model, or the model with one part taken out to show what that part is worth.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -106,6 +103,19 @@ impl ForeSight {
         })
     }
 
+    /// The prediction on `target`, and the one if its bottleneck were `factor` times as fast.
+    ///
+    /// # Errors
+    /// Where the model gives no prediction.
+    pub fn relieved(
+        &self,
+        evidence: &Evidence,
+        target: &Target,
+        factor: f64,
+    ) -> Result<[Prediction; 2], Refusal> {
+        self.calibrate(evidence)?.relieved(target, factor)
+    }
+
     fn calibrate<'a>(&'a self, evidence: &Evidence<'a>) -> Result<Calibrated<'a>, Refusal> {
         let tuning = self
             .tuning
@@ -132,35 +142,7 @@ impl Model for ForeSight {
 
 impl Predictor for Calibrated<'_> {
     fn predict(&self, target: &Target) -> Result<Prediction, Refusal> {
-        let gpu = target.gpu;
-        let setting = self.setting(target)?;
-        let body = self.body(&setting);
-        let (body_ns, library_limit) = self.library_body(gpu, &setting, body.time_ns);
-        // A launch shorter than the described start-up shows that start-up can be shorter.
-        let overhead_share = (self.kernel.work.duration_ns - self.body_ns)
-            / self.source.parameters.launch_overhead_ns.max(1.0);
-        let time_ns = body_ns + gpu.parameters.launch_overhead_ns * overhead_share;
-        let doubts = self.doubts(gpu, &setting, &body);
-        let (low_ns, high_ns) = self.tuning.weights.interval_ns(time_ns, &doubts);
-        if !(low_ns > 0.0 && high_ns.is_finite()) {
-            return Err(Refusal::BadInput(
-                "the counters contradict each other: profile the launch again".into(),
-            ));
-        }
-
-        let (busiest, demand_ns) = body.steady.network.demand_ns.max(Group::ALL);
-        let bottleneck = match library_limit {
-            Some(station) => station.name(),
-            None if time_ns > 2.0 * body_ns => "start-up",
-            None if body.tail_share > 0.5 => "imbalance",
-            None if demand_ns < BOTTLENECK_LOAD * body.steady.period_ns => "latency",
-            None => busiest.name(),
-        };
-        Ok(Prediction {
-            interval_ns: Some((low_ns, high_ns)),
-            operator_level: self.operator_level(gpu),
-            ..Prediction::new(time_ns, bottleneck)
-        })
+        Ok(self.limited(target.gpu, &self.setting(target)?)?.0)
     }
 
     fn explain(&self, target: &Target) -> Option<Explanation> {

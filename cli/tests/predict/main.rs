@@ -1,4 +1,6 @@
-//! `foresight predict` and `foresight import`, as a user runs them.
+//! `foresight predict`, `import` and `sol`, as a user runs them.
+
+mod sol;
 
 use std::collections::HashMap;
 use std::fs;
@@ -9,8 +11,8 @@ use foresight_models::profile::Profile;
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
 
-const H100: &str = include_str!("../../models/tests/fixtures/ncu/h100-raw.csv");
-const DETAILS: &str = include_str!("../../models/tests/fixtures/ncu/details-all.csv");
+const H100: &str = include_str!("../../../models/tests/fixtures/ncu/h100-raw.csv");
+const DETAILS: &str = include_str!("../../../models/tests/fixtures/ncu/details-all.csv");
 
 /// The time of the export's first launch, `triad`.
 const MEASURED_NS: f64 = 5856.0;
@@ -359,7 +361,7 @@ fn a_report_goes_through_ncu_whose_complaints_are_passed_on() {
 #[test]
 fn a_kernel_that_the_target_cannot_run_is_labelled_operator_level() {
     let folder = Folder::with("");
-    let profile = include_bytes!("../../workloads/data/profiles/fp8gemm/h100.profile.gz");
+    let profile = include_bytes!("../../../workloads/data/profiles/fp8gemm/h100.profile.gz");
     fs::write(folder.0.path().join("gemms"), profile).unwrap();
     let notes = folder
         .run("predict gemms --gpu a100,h200 --format csv")
