@@ -7,7 +7,7 @@ use std::path::Path;
 use foresight_models::gpu::ComputeCapability;
 use foresight_runners::cuda::{CudaError, nvrtc};
 use foresight_runners::tally;
-use foresight_workloads::manifest::{self, HEADER, Kernel, Kind, SUITE};
+use foresight_workloads::manifest::{self, HEADERS, Kernel, Kind, SUITE};
 
 /// CUDA 13 dropped Volta, so the checks run this once more with CUDA 12's NVRTC, for Volta alone.
 fn architectures() -> Vec<ComputeCapability> {
@@ -21,7 +21,7 @@ fn architectures() -> Vec<ComputeCapability> {
 }
 
 fn compile(source: &str, file: &str, capability: ComputeCapability, options: &[String]) -> String {
-    let cubin = nvrtc::compile_with(source, file, capability, options, &[HEADER]);
+    let cubin = nvrtc::compile_with(source, file, capability, options, HEADERS);
     String::from_utf8_lossy(cubin.unwrap_or_else(|error| panic!("{error}")).bytes()).into_owned()
 }
 
@@ -36,17 +36,18 @@ fn the_suite_compiles_with_the_kernels_that_its_manifests_name() {
     for workload in manifest::select(&[SUITE]).unwrap() {
         if let Kind::Kernel(kernel) = workload.kind {
             by_source
-                .entry(kernel.file.clone())
+                .entry(kernel.source.clone())
                 .or_default()
                 .push(kernel);
         }
     }
     for capability in architectures() {
-        for (file, kernels) in by_source
+        for (source, kernels) in by_source
             .iter()
             .filter(|(_, k)| k[0].min_compute_capability <= Some(capability))
         {
-            let cubin = compile(&kernels[0].source, file, capability, &[]);
+            let file = &kernels[0].file;
+            let cubin = compile(source, file, capability, &[]);
             for name in kernels
                 .iter()
                 .flat_map(|k| k.setup.iter().chain([&k.entry, &k.reference]))

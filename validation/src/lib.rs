@@ -21,6 +21,7 @@ pub mod change;
 mod entrant;
 pub mod history;
 pub mod inference;
+pub mod ladder;
 pub mod merge;
 pub mod outside;
 mod peer_speed;

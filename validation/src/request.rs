@@ -112,6 +112,7 @@ impl Request {
             ablation: Ablation::of(&cases, &entrants),
             runs,
             inference,
+            ladder: crate::ladder::Ladder::of(&results),
             skipped: self.roster.skipped.clone(),
             unmatched,
             unmeasured: self.unmeasured.clone(),

@@ -36,6 +36,7 @@ pub struct Validation {
     pub peer_speed: Option<PeerSpeed>,
     pub runs: Option<crate::runs::Runs>,
     pub inference: Option<crate::inference::Inference>,
+    pub ladder: Option<crate::ladder::Ladder>,
     pub skipped: Vec<Skipped>,
     pub unmatched: Vec<Unmatched>,
     pub unmeasured: Vec<Unmeasured>,

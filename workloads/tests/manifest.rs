@@ -163,7 +163,9 @@ fn the_suite_has_over_thirty_kernels_named_as_their_workloads_at_two_sizes() {
     let suite = manifest::select(&[SUITE]).unwrap();
     assert!(suite.len() > 30);
     for workload in &suite {
-        assert_eq!(kernel(workload).entry, workload.name.replace('-', "_"));
+        // One kernel serves several types of element.
+        let name = workload.name.replace("-u64", "").replace("-f32", "");
+        assert_eq!(kernel(workload).entry, name.replace('-', "_"));
         assert!(
             ["small", "full"]
                 .iter()

@@ -30,7 +30,12 @@ impl Axis {
             .into_iter()
             .find(|step| step * MAX_STEPS >= most)
             .unwrap_or(10.0 * decade);
-        let count = (most / step).ceil();
+        Self::linear_by(title, most, step, label)
+    }
+
+    /// The same, with a tick at each multiple of `step`.
+    pub fn linear_by(title: &str, most: f64, step: f64, label: fn(f64) -> String) -> Self {
+        let count = (most / step).ceil().max(1.0);
         let ticks = (0..=count as u32)
             .map(|i| f64::from(i) * step)
             .map(|value| (value, label(value)));

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use foresight_models::gpu::ComputeCapability;
-use foresight_workloads::manifest::{BufferPlan, Element, HEADER};
+use foresight_workloads::manifest::{BufferPlan, Element, HEADERS};
 
 use crate::cuda::nvrtc::{self, Cubin};
 use crate::cuda::{
@@ -34,7 +34,7 @@ pub(crate) fn compile(
     let options: Vec<_> = includes
         .chain(options.iter().map(|&option| option.into()))
         .collect();
-    nvrtc::compile_with(source, file, capability, &options, &[HEADER])
+    nvrtc::compile_with(source, file, capability, &options, HEADERS)
 }
 
 /// A card's context, with the kernels that the runner launches round a workload.

@@ -17,6 +17,8 @@ use std::error::Error;
 use foresight_models::foresight::ForeSight;
 use foresight_models::foresight::fitting::{FOLDS, Values, fold_of};
 use foresight_validation::{Case, Role, embedded_cases};
+use foresight_workloads::manifest::SUITE;
+use foresight_workloads::recorded::ladder;
 use rayon::prelude::*;
 
 use interval::Miss;
@@ -28,6 +30,8 @@ const UNSEEN: &str = "unseen";
 fn main() -> Result<(), Box<dyn Error>> {
     let mut cases = embedded_cases();
     cases.retain(|case| case.role() == Role::Scored && case.subject.set != UNSEEN);
+    // Its spinning launches count instructions that are no demand on any unit.
+    cases.retain(|case| (case.subject.set, case.subject.program()) != (SUITE, ladder::PROGRAM));
     let unknowns = unknowns::all()?;
     let fold = |case: &Case| fold_of(case.subject.program());
 

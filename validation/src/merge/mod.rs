@@ -107,6 +107,7 @@ pub fn merge(mut runs: Vec<Run>, tolerance_percent: f64) -> Result<Validation, M
         peer_speed: None,
         runs: None,
         inference: None,
+        ladder: crate::ladder::Ladder::of(&results),
         skipped: Vec::new(),
         unmatched: Vec::new(),
         unmeasured: (runs.iter().flat_map(|run| &run.notes.unmeasured).cloned()).collect(),

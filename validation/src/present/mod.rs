@@ -69,6 +69,7 @@ pub fn page(run: &Validation) -> Page {
         .with(breakdown(run))
         .with(ablation(run))
         .with(Section::new("Error bars").table(tables::coverage(summary)))
+        .with(crate::ladder::Ladder::section(run.ladder.as_ref()))
         .with(crate::runs::Runs::section(run.runs.as_ref()))
         .with(crate::inference::Inference::section(run.inference.as_ref()))
         .with(cases::missing(run))

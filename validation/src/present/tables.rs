@@ -9,7 +9,7 @@ use crate::summary::{
 };
 use crate::{Ablation, Summary, Validation};
 
-pub(super) const NOTHING: &str = "–";
+pub(crate) const NOTHING: &str = "–";
 
 fn optional(value: Option<f64>, write: impl Fn(f64) -> String) -> Cell {
     Cell::new(value.map_or(NOTHING.into(), write))
@@ -111,7 +111,7 @@ fn has_figure(score: &Score) -> bool {
 }
 
 /// Groups by models. A model with nothing to show in any of them has no column.
-pub(super) fn by_group<'a>(
+pub(crate) fn by_group<'a>(
     caption: &str,
     heading: &str,
     groups: impl IntoIterator<Item = (String, &'a Group)>,
@@ -162,7 +162,7 @@ pub(super) fn by_group<'a>(
     table
 }
 
-pub(super) fn named<'a>(
+pub(crate) fn named<'a>(
     groups: impl IntoIterator<Item = &'a Group>,
 ) -> impl Iterator<Item = (String, &'a Group)> {
     groups.into_iter().map(|group| (group.name.clone(), group))

@@ -143,7 +143,7 @@ impl Group {
     }
 
     /// One group for each value of `key`, in its order, called by `name` of its first case.
-    pub(super) fn split<'a, K: Ord>(
+    pub(crate) fn split<'a, K: Ord>(
         cases: &[&'a CaseResult],
         models: &[String],
         key: impl Fn(&'a CaseResult) -> K,

@@ -28,11 +28,15 @@ pub const SUITE: &str = "suite";
 /// How the name of every kernel that only sets up or checks begins, so that filters can leave it out.
 pub const HELPER_PREFIX: &str = "foresight_";
 
-/// The name and the text of the header that any workload's source may include.
-pub const HEADER: (&str, &str) = (
-    "foresight.cuh",
-    include_str!("../../data/suite/foresight.cuh"),
-);
+/// The name and the text of each header that a workload's source may include. Each includes
+/// those before it.
+pub const HEADERS: &[(&str, &str)] = &[
+    (
+        "foresight.cuh",
+        include_str!("../../data/suite/foresight.cuh"),
+    ),
+    ("scan.cuh", include_str!("../../data/suite/scan.cuh")),
+];
 
 /// A manifest or a kernel's source is some pages of text.
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -94,7 +98,9 @@ impl Workload {
     pub fn hash(&self, size: &str) -> String {
         let identity = match &self.kind {
             Kind::Kernel(k) => {
-                let header = k.source.contains(HEADER.0).then_some(HEADER.1);
+                let last = (HEADERS.iter()).rposition(|(name, _)| k.source.contains(name));
+                let header: Option<String> =
+                    last.map(|last| HEADERS[..=last].iter().map(|(_, text)| *text).collect());
                 serde_json::json!([k.source, header, k.entry, k.setup, k.sizes.get(size)])
             }
             Kind::Program(p) => serde_json::json!([p.command, p.folder, p.script, p.kernels]),

@@ -8,11 +8,13 @@
 //! | `inference/` | published times of LLM jobs, with their models' dimensions and request lengths |
 //! | `inference/runs/` | whole runs of an LLM engine: timelines, profiles and measured times |
 //! | `origins.toml` | who measured them and how |
+//! | `scan/GPU.csv` | times of the scan ladder beside CUB and a copy |
 //! | `traces/` | the table of traced launches, and the smaller of their traces |
 //! | `simulations/MODEL/` | each configuration's results on those launches, and what the simulator was given |
 //! | `profiles/SET/SOURCE[.TAG].profile.gz` | profiles of a set's workloads on the catalog GPU `SOURCE` |
 
 pub mod inference;
+pub mod ladder;
 mod profiles;
 pub mod runs;
 mod sheet;
