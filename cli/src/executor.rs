@@ -17,7 +17,7 @@ enum Kind {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Where work runs")]
-pub struct ExecutorFlags {
+pub struct ClusterFlags {
     /// Where simulations and measurements run.
     #[arg(long, value_enum, default_value = "local")]
     executor: Kind,
@@ -26,7 +26,14 @@ pub struct ExecutorFlags {
     slurm_config: Option<PathBuf>,
     /// The most simulators, or tasks of a job array, at once [default: one a core, or no limit].
     #[arg(long, short, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    pub jobs: Option<NonZeroUsize>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Where work runs")]
+pub struct ExecutorFlags {
+    #[command(flatten)]
+    cluster: ClusterFlags,
     /// The memory that this machine's simulators may take together [default: what is free].
     #[arg(long, value_name = "GIB", value_parser = clap::value_parser!(u32).range(1..))]
     max_memory: Option<u32>,
@@ -39,8 +46,8 @@ pub struct Executor {
     memory_bytes: Option<u64>,
 }
 
-impl ExecutorFlags {
-    pub fn open(&self) -> Result<Executor> {
+impl ClusterFlags {
+    pub fn open(&self) -> Result<Option<Cluster>> {
         let is_slurm = self.executor == Kind::Slurm;
         ensure!(
             is_slurm || self.slurm_config.is_none(),
@@ -52,9 +59,15 @@ impl ExecutorFlags {
             cluster.jobs = self.jobs.map(usize::from);
             cluster.progress = |message| eprintln!("{message}");
         }
+        Ok(cluster)
+    }
+}
+
+impl ExecutorFlags {
+    pub fn open(&self) -> Result<Executor> {
         Ok(Executor {
-            cluster,
-            jobs: self.jobs,
+            cluster: self.cluster.open()?,
+            jobs: self.cluster.jobs,
             memory_bytes: self.max_memory.map(|gib| u64::from(gib) << 30),
         })
     }

@@ -42,7 +42,7 @@ enum Command {
     Explore(Box<commands::explore::Args>),
     Record(commands::record::Args),
     Replay(commands::replay::Args),
-    Tune(commands::tune::Args),
+    Tune(Box<commands::tune::Args>),
     Diagnose(commands::diagnose::Args),
     Gpus(commands::gpus::Args),
     Import(commands::import::Args),
@@ -66,6 +66,7 @@ enum Command {
 /// The `foresight` program.
 pub fn foresight() -> ExitCode {
     foresight_runners::hardware::serve_if_worker();
+    foresight_runners::tuning::serve_if_worker();
     let Cli { format, command } = Cli::parse();
     exit(match command {
         Command::Predict(args) => commands::predict::run(&args, format),

@@ -9,6 +9,7 @@ mod journal;
 mod protocol;
 mod record;
 mod replay;
+mod reshape;
 mod selection;
 mod sys;
 mod timeline;
@@ -34,6 +35,11 @@ fn start() {
     }
     if let Some(folder) = std::env::var_os(protocol::RECORD) {
         return record::start(folder.as_ref());
+    }
+    if let Some(folder) = std::env::var_os(protocol::FOLDER)
+        && let Some(rules) = std::env::var_os(protocol::RESHAPE)
+    {
+        return reshape::start(folder.as_ref(), rules.as_ref());
     }
     let Some(collector) = Collector::from_environment() else {
         return;

@@ -27,10 +27,18 @@ pub const SKIP: &str = "FORESIGHT_UNITSIGHT_SKIP";
 pub const LIMIT: &str = "FORESIGHT_UNITSIGHT_LIMIT";
 /// If set, a launch is chosen even when one like it has been.
 pub const EVERY_LAUNCH: &str = "FORESIGHT_UNITSIGHT_EVERY_LAUNCH";
+/// If set, nothing is replayed, and this file gives launches other shapes. A line has five fields
+/// between tabs: the kernel; the shape to match and the new one, each a grid, a block and dynamic
+/// shared bytes; the carve-out; and a cubin in [`FOLDER`] to take the kernel from.
+pub const RESHAPE: &str = "FORESIGHT_UNITSIGHT_RESHAPE";
+/// If set as well, each process ends by writing `[kernel, grid, block, launches, time_ns]` lines.
+pub const RESHAPE_TRACED: &str = "FORESIGHT_UNITSIGHT_RESHAPE_TRACED";
 /// `WORKLOAD/SIZE`, or `-` to choose nothing. It is read at each launch, so a program may change it.
 pub const LABEL: &str = "FORESIGHT_LABEL";
 
 pub const CONFIG_EXTENSION: &str = "config";
+pub const KERNELS_EXTENSION: &str = "kernels";
+pub const PROBLEM_EXTENSION: &str = "problem";
 pub const METRICS_EXTENSION: &str = "metrics";
 pub const EVENTS_EXTENSION: &str = "events";
 pub const JOURNAL_EXTENSION: &str = "jsonl";

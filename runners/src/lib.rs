@@ -38,4 +38,5 @@ pub mod slurm;
 pub mod tally;
 pub mod tools;
 pub mod tracer;
+pub mod tuning;
 pub mod unitsight;

@@ -1,7 +1,7 @@
 //! Bayesian optimisation of a kernel's parameters.
 //!
 //! A [`Search`] chooses candidates from a [`Space`], and its caller times them. A [`Cache`] is a
-//! space that Kernel Tuner has timed already.
+//! space that Kernel Tuner has timed already, and [`live`] times candidates on a GPU.
 //!
 //! ```
 //! use std::num::NonZeroUsize;
@@ -21,6 +21,7 @@
 mod cache;
 mod cholesky;
 mod covariance;
+pub mod live;
 mod page;
 mod posterior;
 mod search;

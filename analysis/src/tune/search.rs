@@ -1,5 +1,6 @@
 //! The search: which candidates to try next, and what came of those tried.
 
+use std::convert::Infallible;
 use std::num::NonZeroUsize;
 
 use rand::SeedableRng;
@@ -102,6 +103,16 @@ impl<'a> Search<'a> {
         batch: NonZeroUsize,
         mut evaluate: impl FnMut(&[usize]) -> Vec<Outcome>,
     ) {
+        let Ok(()) = self.try_run::<Infallible>(budget, batch, |batch| Ok(evaluate(batch)));
+    }
+
+    /// As [`run`](Self::run), until `evaluate` gives an error.
+    pub(super) fn try_run<E>(
+        &mut self,
+        budget: usize,
+        batch: NonZeroUsize,
+        mut evaluate: impl FnMut(&[usize]) -> Result<Vec<Outcome>, E>,
+    ) -> Result<(), E> {
         // A budget that covers the space leaves nothing to choose.
         let is_exhaustive = budget >= self.space.size();
         let mut untried = self.untried().collect::<Vec<_>>().into_iter();
@@ -113,9 +124,9 @@ impl<'a> Search<'a> {
                 self.propose(count)
             };
             if candidates.is_empty() {
-                return;
+                return Ok(());
             }
-            let mut outcomes = evaluate(&candidates).into_iter();
+            let mut outcomes = evaluate(&candidates)?.into_iter();
             for candidate in candidates {
                 let missing = || Outcome::Failed("no outcome".into());
                 self.record(candidate, outcomes.next().unwrap_or_else(missing));

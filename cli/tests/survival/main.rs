@@ -6,3 +6,5 @@ mod lab;
 mod measurements;
 mod simulations;
 mod slurm;
+mod tuned_codelets;
+mod tuning;

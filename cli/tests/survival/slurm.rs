@@ -6,6 +6,7 @@ use std::process::Command;
 use crate::lab::{HANG, KERNELS, Lab, ended, finish, run, soon};
 use crate::measurements::{self, ALL_ONCE, VALIDATE};
 use crate::simulations::{PREDICT, times, validate_one_traced_workload};
+use crate::tuning;
 
 const H100: &str = "partition = 'gpu'\ngres = 'gpu:h100:1'\nconstraint = 'sxm'";
 
@@ -153,4 +154,22 @@ fn needs_slurm_a_partition_that_does_not_exist_is_bad_input() {
             && said.err.contains("partition"),
         "{said:?}"
     );
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn needs_slurm_a_search_runs_as_tasks_and_picks_up_those_that_outlived_it() {
+    let lab = tuning::lab(1..=21);
+    let words = format!("{} --time-limit 5", tuning::TUNE);
+    let mut tune = on_slurm(&lab, &words, &format!("[gpus.h100]\n{H100}"));
+    let mut first = tune.spawn().unwrap();
+    lab.wait_for_hang();
+    first.kill().unwrap();
+    first.wait().unwrap();
+
+    let row = tuning::row(&run(&mut tune));
+    assert_eq!(row["parameters"], "WARPS=20");
+    assert_eq!([&row["evaluations"], &row["failed"]], [21, 5]);
+    let launches = lab.read("launches");
+    assert_eq!(launches.lines().filter(|line| *line == "0 1").count(), 1);
 }

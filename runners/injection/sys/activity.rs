@@ -23,7 +23,10 @@ struct KernelRecord {
     _configuration: [u32; 3],
     start_ns: u64,
     end_ns: u64,
-    _completed_to_grid_id: [u64; 9],
+    _completed_to_stream: [u32; 5],
+    grid: [u32; 3],
+    block: [u32; 3],
+    _memory_to_grid_id: [u32; 7],
     name: *const c_char,
     _reserved_to_submitted: [u64; 3],
     _launch_type_and_request: u32,
@@ -32,7 +35,9 @@ struct KernelRecord {
 
 /// One run of a kernel.
 pub struct Run {
-    kernel: String,
+    pub kernel: String,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
     pub time_ns: u64,
     /// The part of each SM's L1 that the driver set aside as shared memory.
     pub carve_out_bytes: u32,
@@ -61,10 +66,16 @@ impl Trace {
 
     /// The finished runs of `kernel`.
     pub fn finish(self, kernel: &str) -> Result<Vec<Run>> {
+        let mut runs = self.finish_all()?;
+        runs.retain(|run| run.kernel == kernel);
+        Ok(runs)
+    }
+
+    /// The finished runs of every kernel.
+    pub fn finish_all(self) -> Result<Vec<Run>> {
         // SAFETY: the prototype in cupti_activity.h.
         unsafe { cupti!("cuptiActivityFlushAll", FLUSH_FORCED => u32) }?;
-        let is_wanted = |run: &Run| run.kernel == kernel && run.time_ns > 0;
-        Ok(runs().drain(..).filter(is_wanted).collect())
+        Ok(runs().drain(..).filter(|run| run.time_ns > 0).collect())
     }
 }
 
@@ -101,6 +112,8 @@ unsafe extern "C" fn take_back(
             if (*record).kind == KERNEL {
                 runs().push(Run {
                     kernel: text((*record).name),
+                    grid: (*record).grid,
+                    block: (*record).block,
                     time_ns: (*record).end_ns.saturating_sub((*record).start_ns),
                     carve_out_bytes: (*record).shared_memory_executed,
                 });

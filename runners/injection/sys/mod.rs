@@ -14,6 +14,7 @@ pub mod inspect;
 pub mod launch;
 pub mod library;
 pub mod range;
+pub mod reshape;
 pub mod tracing;
 pub mod watch;
 

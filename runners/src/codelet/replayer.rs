@@ -114,6 +114,13 @@ impl Replayer {
         Self::on(&Context::new(&Device::get(device)?)?, &mut None, codelet)
     }
 
+    /// Puts `codelet` in this one's place, without starting the driver again.
+    pub(crate) fn replaced_by(self, codelet: &Codelet) -> Result<Self, Error> {
+        let rig = self.rig.clone();
+        drop(self);
+        Self::on(&rig.bench.context.clone(), &mut Some(rig), codelet)
+    }
+
     /// Makes the rig if none is `kept`, once the addresses are safe from it.
     pub(super) fn on(
         context: &Context,

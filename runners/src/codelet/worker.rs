@@ -20,7 +20,7 @@ use crate::process::Job;
 pub const ORDER_FILE: &str = "replay.json";
 
 /// The processes that a codelet is tried in.
-const ATTEMPTS: usize = 4;
+pub(crate) const ATTEMPTS: usize = 4;
 
 /// A copy of this program, for a codelet that `attempts` others could not take.
 ///

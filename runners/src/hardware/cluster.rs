@@ -9,7 +9,7 @@ use foresight_workloads::manifest::{Kind, Workload};
 use serde::{Deserialize, Serialize};
 
 use super::store::{Case, Entry};
-use super::{Outcome, Request, Store};
+use super::{Card, Outcome, Request, Store};
 use crate::slurm::{self, Cluster, SlurmError, Task, TaskError};
 
 /// All that a node needs to time one workload.
@@ -41,14 +41,7 @@ impl Order {
 
     /// It succeeds once every case has an entry, be that a time or a failure.
     pub fn carry_out(self) -> Result<(), TaskError> {
-        let gpu = [Gpu::from_toml(&self.gpu_toml, "the order")?];
-        let cards = super::attached(&gpu)?;
-        let name = &gpu[0].name;
-        let Some(card) = cards.iter().find(|card| card.gpu.name == *name) else {
-            let given: Vec<_> = cards.iter().map(|card| &card.device.name).collect();
-            let cure = "narrow `gres` or `constraint` in the Slurm settings";
-            return Err(format!("the job was given {given:?}, which is no {name}: {cure}").into());
-        };
+        let card = &given_card(&self.gpu_toml)?;
         let request = Request {
             sizes: self.sizes,
             sm_counts: self.sm_counts,
@@ -64,6 +57,19 @@ impl Order {
             false => Err("the times could not be stored".into()),
         }
     }
+}
+
+/// The job's card, which must be the one that `gpu_toml` describes.
+pub(crate) fn given_card(gpu_toml: &str) -> Result<Card, TaskError> {
+    let gpu = [Gpu::from_toml(gpu_toml, "the order")?];
+    let cards = super::attached(&gpu)?;
+    let name = &gpu[0].name;
+    let Some(card) = cards.iter().find(|card| card.gpu.name == *name) else {
+        let given: Vec<_> = cards.iter().map(|card| &card.device.name).collect();
+        let cure = "narrow `gres` or `constraint` in the Slurm settings";
+        return Err(format!("the job was given {given:?}, which is no {name}: {cure}").into());
+    };
+    Ok(card.clone())
 }
 
 impl Store {

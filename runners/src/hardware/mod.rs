@@ -22,12 +22,12 @@ use foresight_workloads::manifest::{Kind, Workload};
 use foresight_workloads::recorded::{Config, FULL_SIZE, Match, MeasuredTime, TruthKind};
 
 pub use bench::Bench;
-pub(crate) use cluster::Order;
+pub(crate) use cluster::{Order, given_card};
 pub use error::HardwareError;
 pub use prepared::kernel_at;
 pub use store::Store;
 pub use worker::serve_if_worker;
-pub(crate) use {prepared::Launch, sampling::quantile, timer::Timer};
+pub(crate) use {prepared::Launch, prepared::Prepared, sampling::quantile, timer::Timer};
 
 use crate::cuda::{self, Device, Library, nvml, nvrtc};
 use crate::process::Job;

@@ -7,7 +7,7 @@ use foresight_workloads::manifest::{
 use super::{Bench, HardwareError};
 use crate::cuda::{Arg, Buffer, CudaError, Function, Shape, Stream};
 
-pub(super) struct Prepared<'a> {
+pub(crate) struct Prepared<'a> {
     bench: &'a Bench,
     pub launch: Launch,
     slots: Vec<Slot>,

@@ -143,7 +143,7 @@ fn work(order: &Order, replies: &Sender<Reply>) -> Result<(), HardwareError> {
 }
 
 /// Times one case from cold caches, and checks the outputs of the warm-ups and of the last launch.
-fn sample(
+pub(crate) fn sample(
     bench: &Bench,
     timer: &Timer,
     prepared: &Prepared,

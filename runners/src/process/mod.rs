@@ -7,6 +7,7 @@ mod group;
 mod interrupt;
 mod lock;
 mod scratch;
+mod session;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -25,6 +26,7 @@ pub use group::own_cpu_time;
 pub use interrupt::exit_if_interrupted;
 pub(crate) use lock::Lock;
 pub use scratch::Scratch;
+pub(crate) use session::{Session, Silence};
 
 /// How often a waiting job looks at the clock and for Ctrl-C.
 const POLL: Duration = Duration::from_millis(20);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{hardware, simulator};
+use crate::{hardware, simulator, tuning};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -16,6 +16,7 @@ pub type TaskError = Box<dyn std::error::Error + Send + Sync>;
 pub(crate) enum Order {
     Simulate(simulator::Order),
     Measure(Box<hardware::Order>),
+    Tune(Box<tuning::Order>),
 }
 
 /// Only the release that wrote an order reads it, since results are stored by release.
@@ -55,6 +56,7 @@ pub fn serve(file: &Path) -> Result<(), TaskError> {
     match Order::from_json(&json)? {
         Order::Simulate(order) => order.carry_out(),
         Order::Measure(order) => order.carry_out(),
+        Order::Tune(order) => order.carry_out(),
     }
 }
 

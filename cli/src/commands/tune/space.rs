@@ -1,54 +1,36 @@
-//! `foresight tune`.
+//! `foresight tune --space`: a search of a Kernel Tuner cache file.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::anyhow;
 use foresight_analysis::tune::{Cache, Search};
 use serde_json::json;
 
+use super::Args;
 use crate::output::{Format, Rows, save, significant};
 use crate::{Failure, Outcome};
 
-/// Search a kernel's parameters for the fastest, by Bayesian optimisation.
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  foresight tune --space convolution.json.gz --budget 200 --seed 1
-  foresight tune --space cache.json --batch 8 --html tuning.html")]
-pub struct Args {
-    /// A Kernel Tuner cache file, plain or gzipped, whose times stand in for a GPU.
-    #[arg(long, value_name = "CACHE")]
-    space: PathBuf,
-    /// The most candidates to try, failed ones included.
-    #[arg(long, value_name = "N", default_value = "200")]
-    budget: NonZeroUsize,
-    /// The same seed gives the same search.
-    #[arg(long, value_name = "S", default_value_t = 0)]
-    seed: u64,
-    /// How many candidates are chosen at once, as for so many GPUs.
-    #[arg(long, value_name = "N", default_value = "1")]
-    batch: NonZeroUsize,
-    /// Also write a page with the convergence plot.
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
-}
-
-pub fn run(args: &Args, format: Format) -> Outcome {
-    let cache = Cache::open(&args.space)?;
+pub fn run(file: &Path, args: &Args, format: Format) -> Outcome {
+    let cache = Cache::open(file)?;
     if cache.is_cut_off {
         eprintln!(
             "warning: {} ends early: searching its {} whole entries",
-            args.space.display(),
+            file.display(),
             cache.space.size()
         );
     }
     let mut search = Search::new(&cache.space, args.seed);
-    search.run(args.budget.get(), args.batch, |batch| {
-        batch
-            .iter()
-            .map(|&candidate| cache.outcomes[candidate].clone())
-            .collect()
-    });
+    search.run(
+        args.budget.get(),
+        args.batch.unwrap_or(NonZeroUsize::MIN),
+        |batch| {
+            batch
+                .iter()
+                .map(|&candidate| cache.outcomes[candidate].clone())
+                .collect()
+        },
+    );
 
     let (trials, best, optimum_ms) = (search.trials(), search.best(), cache.optimum_ms());
     let failed = trials
@@ -95,7 +77,7 @@ pub fn run(args: &Args, format: Format) -> Outcome {
         ))),
         (None, None) => Err(Failure::run(anyhow!(
             "every candidate in {} failed",
-            args.space.display()
+            file.display()
         ))),
     }
 }

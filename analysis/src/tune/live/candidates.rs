@@ -1,0 +1,163 @@
+//! A kernel's candidates: their space, the questions that time them, and ForeSight's guess.
+
+use foresight_models::foresight::{ForeSight, Variant};
+use foresight_models::gpu::{Clocks, Gpu, recognise};
+use foresight_models::model::{Evidence, Target};
+use foresight_models::occupancy::BlockShape;
+use foresight_models::profile::{Launch, Metric, Profile, demangle};
+use foresight_runners::codelet::{Codelet, Tolerance};
+use foresight_runners::hardware::kernel_at;
+use foresight_runners::tuning::{LaunchSettings, Question};
+use foresight_workloads::manifest::{Defines, Tunable, Workload};
+
+use super::LiveError;
+use super::launches::threads;
+use crate::tune::Space;
+
+/// The value of a parameter that is left as the driver or the compiler has it.
+const DEFAULT: &str = "default";
+
+enum Kind<'a> {
+    Recorded(&'a Codelet, Option<Tolerance>),
+    /// Each candidate's defines, and the size.
+    Source(&'a Tunable, Vec<Defines>, &'a str),
+}
+
+pub(super) struct Candidates<'a> {
+    name: &'a str,
+    pub kernel: String,
+    kind: Kind<'a>,
+    pub launches: Vec<LaunchSettings>,
+    pub space: Space,
+    pub original: usize,
+}
+
+impl<'a> Candidates<'a> {
+    /// `launches` has the recorded one among them.
+    pub fn recorded(
+        codelet: &'a Codelet,
+        tolerance: Option<Tolerance>,
+        launches: Vec<LaunchSettings>,
+    ) -> Result<Self, LiveError> {
+        let mut names = Vec::new();
+        let mut rows = vec![Vec::new(); launches.len()];
+        let mut column = |name: &str, value: &dyn Fn(&LaunchSettings) -> Option<u32>| {
+            let values: Vec<_> = launches.iter().map(value).collect();
+            if ["threads", "blocks"].contains(&name) || values.iter().any(|v| *v != values[0]) {
+                names.push(name.to_owned());
+                for (row, value) in rows.iter_mut().zip(values) {
+                    row.push(value.map_or(DEFAULT.into(), |value| value.to_string()));
+                }
+            }
+        };
+        for (axis, suffix) in ["", "_y", "_z"].into_iter().enumerate() {
+            column(&format!("threads{suffix}"), &|one| Some(one.block[axis]));
+            column(&format!("blocks{suffix}"), &|one| Some(one.grid[axis]));
+        }
+        column("shared_bytes", &|one| Some(one.dynamic_shared_bytes));
+        column("carve_out", &|one| one.carve_out_percent);
+        column("registers", &|one| one.max_registers);
+        let original = LaunchSettings::of(codelet);
+        Ok(Self {
+            name: codelet.name(),
+            kernel: codelet.launch().kernel.clone(),
+            kind: Kind::Recorded(codelet, tolerance),
+            space: Space::new(&names, &rows)?,
+            original: launches
+                .iter()
+                .position(|one| *one == original)
+                .unwrap_or(0),
+            launches,
+        })
+    }
+
+    /// The combinations that make a valid launch, and the manifest's own.
+    pub fn source(tunable: &'a Tunable, size: &'a str) -> Result<Self, LiveError> {
+        let kernel = kernel_at(tunable.original(), size)?.0.entry.clone();
+        let defaults = tunable.defaults();
+        let others = tunable
+            .combinations()
+            .into_iter()
+            .filter(|one| *one != defaults);
+        let launched = |defines: Defines| {
+            let workload = tunable.with(&defines, size).ok()?;
+            let (_, plan) = kernel_at(&workload, size).ok()?;
+            let mut launch = LaunchSettings::new(plan.grid, plan.block);
+            launch.dynamic_shared_bytes = plan.shared_bytes;
+            Some((defines, launch))
+        };
+        let all = [defaults.clone()].into_iter().chain(others);
+        let (defines, launches): (Vec<_>, Vec<_>) = all.filter_map(launched).unzip();
+        let row = |defines: &Defines| defines.values().map(i64::to_string).collect();
+        let rows: Vec<_> = defines.iter().map(row).collect();
+        Ok(Self {
+            name: &tunable.original().name,
+            kernel,
+            space: Space::new(&Vec::from_iter(defaults.keys().cloned()), &rows)?,
+            kind: Kind::Source(tunable, defines, size),
+            launches,
+            original: 0,
+        })
+    }
+
+    pub fn question(&self, candidates: &[usize]) -> Question {
+        let question = match &self.kind {
+            Kind::Recorded(codelet, tolerance) => {
+                let launches = candidates.iter().map(|&one| self.launches[one]);
+                Question::launches(codelet, *tolerance, launches.collect())
+            }
+            Kind::Source(tunable, defines, size) => {
+                let build = |&one: &usize| tunable.with(&defines[one], size).ok();
+                let builds: Vec<Workload> = candidates.iter().filter_map(build).collect();
+                Question::builds(builds, size)
+            }
+        };
+        let described: Vec<_> = candidates
+            .iter()
+            .map(|&one| self.space.describe(one))
+            .collect();
+        question.labelled(format!("{}: {}", self.name, described.join(" against ")))
+    }
+
+    /// Each candidate's time on `gpu` as ForeSight predicts it, if `profile` has the original.
+    pub fn predicted_ns(&self, profile: &Profile, gpu: &Gpu) -> Option<Vec<Option<f64>>> {
+        let launch = profile.launches.iter().find(|one| self.is_original(one))?;
+        let device = profile.devices.get(launch.device)?;
+        let source = recognise(device, std::slice::from_ref(gpu)).ok()?.gpu;
+        let model = ForeSight::new(Variant::Full);
+        let (evidence, target) = (
+            Evidence::from_profile(launch, &source),
+            Target::new(gpu, Clocks::Boost),
+        );
+        let reshaped_ns = model.reshaped_ns(&evidence, target).ok()?;
+        let count = |metric| launch.counters.get(metric).unwrap_or(0.0) as u32;
+        let registers = count(Metric::RegistersPerThread);
+        let predict = |one: &LaunchSettings| {
+            let block = BlockShape {
+                threads: threads(one.block) as u32,
+                registers_per_thread: registers.min(one.max_registers.unwrap_or(registers)),
+                shared_bytes: count(Metric::StaticSharedBytes)
+                    .saturating_add(one.dynamic_shared_bytes),
+            };
+            reshaped_ns(threads(one.grid), block)
+        };
+        Some(self.launches.iter().map(predict).collect())
+    }
+
+    /// Nsight Compute spells parameters in its own way, so names are compared without them.
+    fn is_original(&self, launch: &Launch) -> bool {
+        let bare = |kernel: &str| {
+            let name = demangle(kernel);
+            let name = name.split(['(', '<']).next().unwrap_or_default();
+            name.rsplit([' ', ':'])
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let original = &self.launches[self.original];
+        let has = |metric, shape| launch.counters.get(metric) == Some(threads(shape) as f64);
+        has(Metric::GridSize, original.grid)
+            && has(Metric::BlockSize, original.block)
+            && bare(&launch.kernel) == bare(&self.kernel)
+    }
+}

@@ -1,0 +1,102 @@
+//! Tuned kernels as an HTML page.
+
+use foresight_models::profile::demangle;
+use foresight_reports::units::duration;
+use foresight_reports::{Cell, Column, Page, Section, Table};
+
+use super::Tuned;
+use crate::tune::Outcome;
+use crate::tune::page::with_search;
+
+/// The winners, and then each kernel's search. `untuned` has the others' names and problems.
+pub fn page(subject: &str, tuned: &[Tuned], untuned: &[(String, String)]) -> Page {
+    let columns = [
+        Column::prose("Kernel"),
+        Column::number("Original"),
+        Column::number("Tuned"),
+        Column::number("Speed-up"),
+        Column::prose("Parameters"),
+    ];
+    let mut winners = Table::new("Each winner against the original, measured again", columns);
+    for one in tuned {
+        let [original, best, speed_up, parameters] = match &one.winner {
+            Some(winner) => [
+                duration(winner.rematch.original_ns),
+                duration(winner.rematch.candidate_ns),
+                format!("{:.3}×", winner.rematch.speed_up()),
+                one.space.describe(winner.candidate),
+            ],
+            None => [
+                &*duration(one.original_ns),
+                "–",
+                "–",
+                "the original is kept",
+            ]
+            .map(String::from),
+        };
+        winners.push([&one.name, &original, &best, &speed_up, &parameters].map(Cell::new));
+    }
+    let mut problems = Table::new(
+        "Not tuned",
+        [Column::prose("Kernel"), Column::prose("Problem")],
+    );
+    for (name, problem) in untuned {
+        problems.push([name, problem].map(Cell::new));
+    }
+    let summary = Section::new("Winners").table(winners).table(problems);
+    let page = Page::new("Tuning", subject).with(summary);
+    tuned.iter().map(section).fold(page, Page::with)
+}
+
+fn section(tuned: &Tuned) -> Section {
+    let describe = |candidate| tuned.space.describe(candidate);
+    let prior = match tuned.has_prior {
+        true => " ForeSight's prediction was the prior.",
+        false => "",
+    };
+    let section = Section::new(&tuned.name).text(format!(
+        "{}. The original is {}, and took {}.{prior}",
+        demangle(&tuned.kernel),
+        describe(tuned.original),
+        duration(tuned.original_ns)
+    ));
+
+    // One that failed only when it was measured again is not drawn as the best.
+    let mut trials = tuned.trials.clone();
+    let columns = [
+        Column::prose("Parameters"),
+        Column::text("Reason"),
+        Column::prose("Details"),
+    ];
+    let mut failures = Table::new("", columns);
+    for (candidate, fault, detail) in &tuned.failures {
+        failures.push([&describe(*candidate), &fault.to_string(), detail].map(Cell::new));
+        for trial in trials.iter_mut().filter(|t| t.candidate == *candidate) {
+            trial.outcome = Outcome::Failed(fault.to_string());
+        }
+    }
+    let columns = [
+        Column::number("Original"),
+        Column::number("Candidate"),
+        Column::number("Rounds won"),
+        Column::prose("Parameters"),
+    ];
+    let mut rematches = Table::new("Measured again, in alternation", columns);
+    for (candidate, rematch) in &tuned.rematches {
+        let cells = [
+            duration(rematch.original_ns),
+            duration(rematch.candidate_ns),
+            format!("{} of {}", rematch.rounds_won, rematch.rounds),
+            describe(*candidate),
+        ];
+        rematches.push(cells.map(|text| Cell::new(text).strong(rematch.is_won())));
+    }
+    with_search(
+        section,
+        &tuned.space,
+        &trials,
+        Some(tuned.original_ns / 1e6),
+    )
+    .folded_table("Each failure", failures)
+    .table(rematches)
+}

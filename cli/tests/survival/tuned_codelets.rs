@@ -1,0 +1,91 @@
+//! `record`, `tune` and `tune --apply` in a row, on a card that runs kernels on the host.
+
+use serde_json::Value;
+
+use crate::lab::{Lab, ended, run};
+use crate::tuning::row;
+
+/// A lab in which the first launch of each of `kernels` has been recorded into `codelets`.
+fn recorded(kernels: &str) -> Lab {
+    let (lab, cuda) = (Lab::new(), std::env::var("FORESIGHT_CUDA_LIB").unwrap());
+    let build = r#"set -e; : > foresight.cuh; cxx() { c++ -w -O1 -std=c++17 -fPIC -I. -I"$1/../include" -L. -Wl,--no-as-needed "${@:2}"; }
+        cxx "$1" -shared -I"$2/../runners/src/codelet" "$2/tests/data/fake_memory.cpp" -o libnvrtc.so.13
+        tuned="$2/tests/data/fake_tuned_program.cpp"
+        cxx "$1" -shared -DDRIVER "$tuned" -l:libnvrtc.so.13 -Wl,-soname,libcuda.so.1 -o libcuda.so.1
+        for name in libcuda.so libcupti.so.13 libcheckpoint.so; do ln -s libcuda.so.1 $name; done
+        cxx "$1" -shared -DMODULE "$tuned" -lcuda -o module
+        cxx "$1" "$tuned" -lcuda -l:libnvrtc.so.13 -o program"#;
+    run((lab.command("bash")).args(["-c", build, "build", &cuda, env!("CARGO_MANIFEST_DIR")]));
+    run(&mut lab.foresight(&format!("record --out codelets -- ./program {kernels}")));
+    lab
+}
+
+const APPLY: &str = "tune --apply tuning --runs 2 --format json -- ./program";
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn winners_do_all_the_work_and_speed_up_the_unmodified_program() {
+    let lab = recorded("loops spreads");
+    let said = run(&mut lab.foresight("tune codelets --budget 100 --format json"));
+    let rows: Value = serde_json::from_str(&said.out).unwrap();
+    let parameters = |index: usize| rows[index]["parameters"].as_str().unwrap();
+    assert!(
+        parameters(0).starts_with("threads=128 blocks=264 "),
+        "{rows}"
+    );
+    assert_eq!(parameters(1), "threads=64 blocks=4096 carve_out=0");
+    assert_eq!(rows[1]["speed_up"], 2.5);
+
+    let gain = row(&run(&mut lab.foresight(&format!("{APPLY} spreads betrays"))));
+    assert_eq!([&gain["launches"], &gain["tuned_launches"]], [6, 3]);
+    assert_eq!(gain["same_output"], true);
+    let seconds = |column: &str| gain[column].as_f64().unwrap();
+    let saved_s = seconds("original_kernels_s") - seconds("tuned_kernels_s");
+    assert!(
+        (saved_s / (3.0 * 0.6 * 26.2144e-6) - 1.0).abs() < 0.01,
+        "{gain}"
+    );
+
+    for (kernel, is_deaf) in [("betrays", false), ("spreads", true)] {
+        let mut apply = lab.foresight(&format!("{APPLY} {kernel}"));
+        apply.envs(is_deaf.then_some(("FAKE_DEAF", "1")));
+        let said = ended(apply.spawn().unwrap(), 1);
+        assert!(
+            said.err.contains("no launch ran in a tuned shape"),
+            "{said:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn a_shape_that_is_right_only_for_the_recorded_launch_is_found_out_when_applied() {
+    let lab = recorded("betrays");
+    run(&mut lab.foresight("tune codelets --threads 32 --carve-out 50"));
+    let said = run(&mut lab.foresight(&format!("{APPLY} betrays")));
+    assert_eq!(row(&said)["same_output"], false);
+    assert!(said.err.contains("tuned:    betrays 66,"), "{said:?}");
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn version_1_shapes_are_applied_and_later_or_unsound_ones_are_refused() {
+    let (lab, shapes) = (
+        recorded("spreads"),
+        include_str!("../data/tuned-shapes-v1.json"),
+    );
+    lab.shell("mkdir tuning");
+    let apply = |shapes: &str| {
+        lab.write("tuning/shapes.json", shapes);
+        lab.foresight(&format!("{APPLY} spreads")).spawn().unwrap()
+    };
+    assert_eq!(row(&ended(apply(shapes), 0))["kernel_speed_up"], 2.5);
+    for (from, to, cure) in [
+        ("\"version\": 1", "\"version\": 2", "upgrade"),
+        ("4096", "0", "no valid launch"),
+        ("\"cubin\": null", "\"cubin\": \"gone\"", "is missing"),
+    ] {
+        let said = ended(apply(&shapes.replace(from, to)), 2);
+        assert!(said.err.contains(cure), "{said:?}");
+    }
+}

@@ -1,0 +1,210 @@
+//! `foresight tune` of a workload with source, on cards where some candidates go wrong.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::lab::{Lab, Said, ended, run};
+
+/// What each number of warps does is in `fake_tuned_card.c`.
+pub fn lab(warps: impl IntoIterator<Item = u32>) -> Lab {
+    let lab = Lab::new();
+    lab.write("card.c", include_str!("../data/fake_card.c"));
+    lab.write("tuned.c", include_str!("../data/fake_tuned_card.c"));
+    lab.shell(
+        "cc -w -shared -fPIC card.c -o libnvrtc.so.13 && \
+         cc -w -shared -fPIC tuned.c -Wl,--no-as-needed -L. -l:libnvrtc.so.13 -o libcuda.so",
+    );
+    lab.write("saxpy.cu", "");
+    let warps = Vec::from_iter(warps);
+    lab.write(
+        "saxpy.toml",
+        &format!(
+            r#"
+kernel = {{ source = "saxpy.cu", entry = "saxpy", reference = "foresight_reference", grid = [4], block = ["WARPS * 32"], args = ["y"] }}
+buffers.y = {{ type = "f32", count = 1024, role = "output" }}
+defines.WARPS = 8
+tune.WARPS = {warps:?}"#
+        ),
+    );
+    lab
+}
+
+pub const TUNE: &str = "tune saxpy.toml --format json";
+
+pub fn row(said: &Said) -> Value {
+    serde_json::from_str::<Value>(&said.out).unwrap()[0].clone()
+}
+
+/// The cards, or the numbers of warps, that were launched since the last look.
+fn launched(lab: &Lab, column: usize) -> BTreeSet<u32> {
+    let field = |line: &str| line.split(' ').nth(column).unwrap().parse().unwrap();
+    let launched = lab.read("launches").lines().map(field).collect();
+    lab.write("launches", "");
+    launched
+}
+
+#[test]
+fn wrong_crashed_hung_and_lucky_candidates_are_recorded_and_never_win() {
+    let lab = lab([1, 2, 3, 4, 5, 19, 20, 30, 31, 64]);
+    let row = row(&run(&mut lab.foresight(&format!("{TUNE} --time-limit 3"))));
+    assert_eq!(row["parameters"], "WARPS=20", "{row}");
+    assert_eq!([&row["candidates"], &row["failed"]], [10, 6]);
+    let times = ["original_time_ms", "best_time_ms", "speed_up"].map(|column| &row[column]);
+    assert_eq!(times, [0.17, 0.05, 3.4]);
+
+    let (journal, page) = (
+        lab.read("tuning/journal.jsonl"),
+        lab.read("tuning/tuning.html"),
+    );
+    for (label, verdict) in [
+        ("WARPS=1", "hung"),
+        ("WARPS=2", "SIGABRT"),
+        ("WARPS=3", "crashed"),
+        ("WARPS=4", "wrong"),
+        ("WARPS=5", "refused"),
+        ("against WARPS=31", "wrong"),
+    ] {
+        let line = journal.lines().find(|l| l.contains(&format!("{label}\"")));
+        assert!(line.unwrap().contains(verdict), "{line:?}");
+    }
+    for shown in ["<svg", "when measured again", "0 of 7", "7 of 7", "3.400×"] {
+        assert!(page.contains(shown), "{shown}");
+    }
+}
+
+#[test]
+fn where_every_other_candidate_fails_the_original_is_kept_and_a_failing_original_is_an_error() {
+    let lab = lab(2..=5);
+    let kept = row(&run(&mut lab.foresight(TUNE)));
+    assert_eq!(kept["parameters"], "WARPS=8");
+    assert_eq!(
+        (&kept["speed_up"], &kept["failed"]),
+        (&1.0.into(), &4.into())
+    );
+
+    lab.shell("sed -i 's/WARPS = 8/WARPS = 4/' saxpy.toml");
+    let said = ended(lab.foresight(TUNE).spawn().unwrap(), 1);
+    assert!(
+        row(&said)["problem"]
+            .as_str()
+            .unwrap()
+            .contains("the original itself failed")
+    );
+}
+
+#[test]
+fn a_killed_search_resumes_without_repeats_and_ends_as_an_unbroken_one() {
+    for signal in ["KILL", "INT"] {
+        let lab = lab(1..=29);
+        let tune = format!("{TUNE} --budget 29 --time-limit 500");
+        lab.stop_at_hang(&mut lab.foresight(&tune), signal, || true);
+        let before = launched(&lab, 1);
+        assert!(before.len() > 3, "{before:?}");
+        lab.shell("touch mended; printf '{\"key\":\"cut sh' >> tuning/journal.jsonl");
+
+        let mut resumed = row(&run(&mut lab.foresight(&tune)));
+        let repeated = &(&launched(&lab, 1) & &before) - &[8, 20].into();
+        assert_eq!(repeated, [1].into(), "only the one that was cut off");
+        assert_eq!(row(&run(&mut lab.foresight(&tune))), resumed);
+        assert_eq!(launched(&lab, 1), [].into());
+
+        let mut unbroken = row(&run(&mut lab.foresight(&format!("{tune} --out other"))));
+        (resumed["tuning_s"], unbroken["tuning_s"]) = Default::default();
+        assert_eq!(resumed, unbroken);
+    }
+}
+
+#[test]
+fn a_hung_candidate_is_tried_again_only_with_a_longer_limit() {
+    let lab = lab([1]);
+    let failed = |limit_s| {
+        let mut tune = lab.foresight(&format!("{TUNE} --time-limit {limit_s}"));
+        row(&run(&mut tune))["failed"].clone()
+    };
+    assert_eq!(failed(3), 1);
+    lab.write("mended", "");
+    assert_eq!([failed(3), failed(60)], [1, 0]);
+}
+
+#[test]
+fn batches_are_spread_over_the_cards_and_the_model_finds_the_fastest_within_its_budget() {
+    let lab = lab(6..=29);
+    let mut tune = lab.foresight(&format!("{TUNE} --devices 0,1 --budget 20"));
+    let row = row(&run(&mut tune));
+    assert_eq!(
+        (&row["parameters"], &row["evaluations"]),
+        (&"WARPS=20".into(), &20.into())
+    );
+    assert_eq!(launched(&lab, 0), [0, 1].into());
+}
+
+#[test]
+fn a_version_1_journal_is_resumed_with_no_launch_and_a_later_or_damaged_one_is_refused() {
+    let (lab, journal) = (
+        lab([4, 20]),
+        include_str!("../data/tuning-journal-v1.jsonl"),
+    );
+    lab.shell("mkdir tuning");
+    lab.write("tuning/journal.jsonl", journal);
+    let row = row(&run(&mut lab.foresight(TUNE)));
+    assert_eq!(
+        (&row["parameters"], &row["failed"]),
+        (&"WARPS=20".into(), &1.into())
+    );
+    assert_eq!(launched(&lab, 1), [].into());
+
+    for (text, cure) in [
+        (journal.replace("\"version\":1", "\"version\":2"), "upgrade"),
+        (journal.replacen("verdict", "v", 1), "line 2 is damaged"),
+        ("my notes".into(), "another folder"),
+    ] {
+        lab.write("tuning/journal.jsonl", &text);
+        let said = ended(lab.foresight(TUNE).spawn().unwrap(), 2);
+        assert!(said.err.contains(cure), "{said:?}");
+        assert_eq!(lab.read("tuning/journal.jsonl"), text);
+    }
+}
+
+#[test]
+fn each_mistake_on_the_command_line_is_given_its_cure() {
+    let lab = lab([20]);
+    lab.shell("touch cache.json; mkdir empty");
+    for (words, status, cure) in [
+        ("nothing", 2, "`foresight record` makes codelets"),
+        ("triad", 2, "no [tune] table"),
+        ("cache.json", 2, "--space"),
+        ("empty", 2, "codelet"),
+        ("saxpy.toml --size huge", 2, "use one of full"),
+        ("saxpy.toml --out saxpy.cu", 2, "another folder"),
+        ("saxpy.toml --devices 2", 1, "there is no device 2"),
+        ("saxpy.toml --runs 3", 2, "cannot be used with"),
+        ("--space cache.json --devices 0", 2, "cannot be used with"),
+        (
+            "--space cache.json --tolerance 0.1",
+            2,
+            "cannot be used with",
+        ),
+        ("--apply empty", 2, "<PROGRAM>"),
+        ("--apply empty -- true", 2, "--out folder"),
+    ] {
+        let said = ended(
+            lab.foresight(&format!("tune {words}")).spawn().unwrap(),
+            status,
+        );
+        assert!(said.err.contains(cure), "{words}: {said:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn needs_gpu_real_faults_are_survived_and_more_work_for_each_thread_wins() {
+    let out = tempfile::tempdir().unwrap();
+    let mut tune = std::process::Command::new(env!("CARGO_BIN_EXE_foresight"));
+    tune.args("tune tests/data/tuned.toml --time-limit 1 --format json --out".split(' '));
+    let row = row(&run(tune
+        .arg(out.path())
+        .stdout(std::process::Stdio::piped())));
+    assert_eq!([&row["evaluations"], &row["failed"]], [8, 4]);
+    assert!(row["speed_up"].as_f64().unwrap() > 1.5, "{row}");
+}
