@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use foresight_models::profile::{Launch, Metric, Profile};
+use foresight_workloads::recorded;
 use serde_json::Value;
 
 use crate::lab::{Lab, Said, ended, run};
@@ -207,4 +209,36 @@ fn needs_gpu_real_faults_are_survived_and_more_work_for_each_thread_wins() {
         .stdout(std::process::Stdio::piped())));
     assert_eq!([&row["evaluations"], &row["failed"]], [8, 4]);
     assert!(row["speed_up"].as_f64().unwrap() > 1.5, "{row}");
+}
+
+#[test]
+fn with_a_profile_the_first_candidate_is_the_one_that_foresight_predicts_fastest() {
+    let is_issue_bound = |launch: &Launch| launch.workload == "pipe-fp32" && launch.size == "full";
+    let mut profiles = recorded::profiles().iter().map(|one| &one.profile);
+    let has_it = |profile: &&Profile| profile.launches.iter().any(is_issue_bound);
+    let mut profile = profiles.find(has_it).unwrap().clone();
+    profile.launches.retain(is_issue_bound);
+    let launch = &mut profile.launches[0];
+    launch.kernel = "saxpy(float *)".into();
+    let [blocks, threads] =
+        [Metric::GridSize, Metric::BlockSize].map(|m| launch.counters.get(m).unwrap());
+
+    // Every other grid leaves most of the SMs idle.
+    let lab = lab([]);
+    profile.save(&lab.path("profile")).unwrap();
+    let manifest = lab
+        .read("saxpy.toml")
+        .replace("[4]", "[\"BLOCKS\"]")
+        .replace("tune.WARPS = []", "");
+    let manifest = manifest.replace("WARPS = 8", &format!("WARPS = {}", threads / 32.0));
+    let small = Vec::from_iter(1..40);
+    let defines = format!("defines.BLOCKS = {blocks}\ntune.BLOCKS = {small:?}");
+    lab.write("saxpy.toml", &(manifest + &defines));
+    for seed in 0..3 {
+        let words = format!("{TUNE} --profile profile --budget 1 --seed {seed}");
+        let said = run(&mut lab.foresight(&words));
+        assert!(!said.err.contains("no prior"), "{said:?}");
+    }
+    let journal = lab.read("tuning/journal.jsonl");
+    assert_eq!(journal.matches("BLOCKS=").count(), 1, "{journal}");
 }
