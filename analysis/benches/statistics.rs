@@ -62,10 +62,12 @@ fn main() {
             .map(String::from)
             .into();
     }
-    let (card, start_s) = timed(Card::new);
-    let mut card = card.inspect_err(|error| println!("no GPU: {error}")).ok();
+    let (_, start_s) = timed(|| drop(Card::new()));
+    let mut card = Card::new()
+        .inspect_err(|error| println!("no GPU: {error}"))
+        .ok();
     if let Some(card) = &card {
-        println!("{} starts in {start_s:.2} s", card.name());
+        println!("{} starts and stops in {start_s:.2} s", card.name());
     }
     for shape in shapes {
         let sides = shape

@@ -82,6 +82,17 @@ fn a_rank_slow_in_one_short_kernel_is_found_with_that_kernel() {
 }
 
 #[test]
+fn a_slight_difference_in_a_short_kernel_does_not_matter() {
+    // The kernel is 5% of the work.
+    let run = Run {
+        kernels: 6,
+        ..Run::new(64, Noise::Normal, 5)
+    };
+    let found = |factor| run.found(factor, |rank, step| (rank, step.kernel) == (9, 0));
+    assert_eq!((found(1.1), found(1.2)), (vec![], vec![9]));
+}
+
+#[test]
 fn a_rank_that_turns_slow_is_found_but_one_long_stall_is_not() {
     let run = Run::new(64, Noise::Normal, 6);
     assert_eq!(

@@ -74,7 +74,7 @@ fn a_small_matrix_gives_the_statistics_worked_out_by_hand() {
 
 #[test]
 fn tiles_and_slabs_sum_to_what_a_plain_loop_gives() {
-    let matrix = awkward(1100, 700, 2);
+    let matrix = awkward(1100, 1100, 2);
     let found = compute(&matrix, Backend::Cpu).unwrap();
     for (rank, found) in found.ranks.iter().enumerate() {
         let column = matrix.table().work[rank..].iter().step_by(1100);
@@ -93,7 +93,7 @@ fn tiles_and_slabs_sum_to_what_a_plain_loop_gives() {
 
 #[test]
 fn the_number_of_threads_does_not_change_one_bit() {
-    let matrix = awkward(1100, 600, 3);
+    let matrix = awkward(1100, 1100, 3);
     let on = |threads| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         pool.unwrap().install(|| tally_on_cpu(matrix.table()))

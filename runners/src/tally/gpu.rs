@@ -15,10 +15,10 @@ pub const SOURCE: &str = include_str!("tally.cu");
 
 // The fastest of the shapes tried on an H100.
 const THREADS: u32 = 256;
-const RANKS_PER_THREAD: u32 = 2;
+const RANKS_PER_THREAD: u32 = 1;
 const BATCH: u32 = 8;
-const BLOCKS_PER_SM: u32 = 3;
-const STEPS_AHEAD: u32 = 16;
+const BLOCKS_PER_SM: u32 = 4;
+const STEPS_AHEAD: u32 = 8;
 
 const WARP: u32 = 32;
 /// A grid's limit in its second dimension.
@@ -234,14 +234,14 @@ mod tests {
 
     #[test]
     fn chunks_fill_their_limit_and_hold_at_least_one_slab() {
-        let plan = &Plan::new(&[0; 5 * 512]);
+        let plan = &Plan::new(&[0; 5 * 1024]);
         let (ranks, work) = (1000, &[][..]);
         let lengths = |limit| -> Vec<_> {
             let chunks = chunks(Table { ranks, work, plan }, limit);
             chunks.iter().map(|chunk| chunk.len()).collect()
         };
         assert_eq!(lengths(usize::MAX), [5]);
-        assert_eq!(lengths(5_000_000), [2, 2, 1]);
+        assert_eq!(lengths(10_000_000), [2, 2, 1]);
         assert_eq!(lengths(0), [1; 5]);
     }
 

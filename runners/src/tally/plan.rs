@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-/// A slab's sums take 72 bytes a rank, which at this length is 3.5% of what it reads.
-const SLAB_STEPS: usize = 512;
+/// A slab's sums take 72 bytes a rank, which at this length is under 2% of what it reads.
+const SLAB_STEPS: usize = 1024;
 
 /// Steps of one kernel, as places in [`Plan::order`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -67,13 +67,18 @@ mod tests {
 
     #[test]
     fn a_long_kernel_is_cut_and_short_ones_share_a_slab() {
-        let mut kernels = vec![0; 600];
+        let mut kernels = vec![0; 1100];
         kernels.splice(0..0, [3, 1, 3]);
         let plan = Plan::new(&kernels);
         let segments = plan.segments.iter().map(|s| (s.kernel, s.places.clone()));
-        let expected = [(0, 0..512), (0, 512..600), (1, 600..601), (3, 601..603)];
+        let expected = [
+            (0, 0..1024),
+            (0, 1024..1100),
+            (1, 1100..1101),
+            (3, 1101..1103),
+        ];
         assert!(segments.eq(expected));
         assert_eq!(plan.slabs, [0..1, 1..4]);
-        assert_eq!((&plan.order[600..], plan.kernels), (&[1, 0, 2][..], 4));
+        assert_eq!((&plan.order[1100..], plan.kernels), (&[1, 0, 2][..], 4));
     }
 }

@@ -21,8 +21,9 @@ use scope::{Scope, spread};
 const NOISE_CHANCE: f64 = 0.001;
 /// A run of one step has no second look at a rank, and is allowed more.
 const ONE_STEP_CHANCE: f64 = 0.005;
-/// Slowness in one kernel must cost this share of all the work.
-const MIN_LOSS: f64 = 0.002;
+/// Slowness in one kernel matters if it reaches either of these: a slowdown there, and the share
+/// of all the work that this costs.
+const MATTERS: [(f64, f64); 2] = [(1.0, 0.01), (1.15, 0.002)];
 /// Kernels with a smaller share of the work are not searched.
 const MIN_KERNEL_SHARE: f64 = 1e-4;
 /// The noise is sampled from about this many ratios.
@@ -77,8 +78,16 @@ pub fn find(matrix: &Matrix, statistics: &Statistics) -> Outliers {
     let mut found = search(&whole, &levels, 0.5, 0.0);
     let in_kernel = |(kernel, scope): &&(u32, Scope)| {
         let levels = without(&found, statistics.kernel_levels(*kernel));
-        let min_excess = MIN_LOSS * whole.typical_ns / scope.typical_ns;
-        search(scope, &levels, 0.5 / searched.len() as f64, min_excess)
+        let least = |(slowdown, loss): (f64, f64)| {
+            slowdown.max(1.0 + loss * whole.typical_ns / scope.typical_ns)
+        };
+        let [large, marked] = MATTERS.map(least);
+        search(
+            scope,
+            &levels,
+            0.5 / searched.len() as f64,
+            large.min(marked),
+        )
     };
     let in_kernels: Vec<_> = searched.par_iter().map(in_kernel).collect();
     for (rank, score) in in_kernels.into_iter().flatten() {
@@ -99,8 +108,8 @@ pub fn find(matrix: &Matrix, statistics: &Statistics) -> Outliers {
 }
 
 /// The outliers of one scope. `share` is its share of the chances of a false alarm, and
-/// `min_excess` the least slowdown, less one, that matters in it.
-fn search(scope: &Scope, levels: &[f64], share: f64, min_excess: f64) -> Found {
+/// `min_slowdown` the least slowdown that matters in it.
+fn search(scope: &Scope, levels: &[f64], share: f64, min_slowdown: f64) -> Found {
     let Some(fence) = fence::fence(levels, share) else {
         return Found::new();
     };
@@ -144,7 +153,7 @@ fn search(scope: &Scope, levels: &[f64], share: f64, min_excess: f64) -> Found {
     };
     let slow: Vec<_> = found.keys().copied().collect();
     for (rank, slowdown) in slow.iter().zip(scope.slowdowns(&slow)) {
-        if slowdown / healthy.median - 1.0 >= min_excess {
+        if slowdown / healthy.median >= min_slowdown {
             found.insert(*rank, healthy.score(levels[*rank]));
         } else {
             found.remove(rank);

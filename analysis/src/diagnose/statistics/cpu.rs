@@ -292,7 +292,10 @@ impl Sums {
                 self.counts[0][bin as usize % (2 * BINS)] += 1;
             }
             for group in groups {
-                for (counts, &bin) in self.counts.iter_mut().zip(group) {
+                // All are read before any is counted. Where the processor may not guess that a
+                // load is clear of earlier stores, as in many virtual machines, each would wait.
+                let group: [_; COPIES] = std::array::from_fn(|index| group[index]);
+                for (counts, bin) in self.counts.iter_mut().zip(group) {
                     counts[bin as usize % (2 * BINS)] += 1;
                 }
             }

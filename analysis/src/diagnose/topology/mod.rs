@@ -173,7 +173,9 @@ impl Topology {
             };
             let groups: Vec<_> = (0..ranks.len()).map(group).collect();
             let mut lacking = (0..ranks.len()).filter(|&index| groups[index].is_none());
-            let is_expected = known.is_some() || (name == NODE && !self.hosts.is_empty());
+            // A tree of switches may be deeper in some places than in others.
+            let is_expected = (known.is_some() && LEVELS.contains(&name))
+                || (name == NODE && !self.hosts.is_empty());
             if let Some(first) = lacking
                 .next()
                 .filter(|_| is_expected && placement.warnings.is_empty())
