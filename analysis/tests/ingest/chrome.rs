@@ -76,6 +76,18 @@ fn a_kernel_belongs_to_the_step_that_launched_it() {
 }
 
 #[test]
+fn a_step_that_is_written_as_an_operator_still_marks_an_iteration() {
+    let events = read_list(&[
+        with(span("gemm", 7, 5, 10), json!({"cat": "Kernel"})),
+        with(
+            span("ProfilerStep#2", 1, 0, 20),
+            json!({"cat": "Operator", "pid": 99}),
+        ),
+    ]);
+    assert_eq!(shown(&events, 0)[1], "gemm work 5+10 #2");
+}
+
+#[test]
 fn times_keep_their_nanoseconds_and_get_their_base() {
     let event = r#"{"ph":"X","name":"a","ts":"682725898236567.123","dur":1e-3,"args":null,}"#;
     let text = format!(r#"{{"traceEvents":[{event},],"baseTimeNanoseconds":1000000000000000000}}"#);

@@ -101,7 +101,12 @@ impl Tracks {
             _ => return,
         };
         let category = match self.category(entry.category) {
-            Category::Span(Role::Operator) if self.has_kernels => Category::Ignored,
+            // Early versions of PyTorch wrote their steps as operators.
+            Category::Span(Role::Operator)
+                if self.has_kernels && !entry.name.starts_with(b"ProfilerStep") =>
+            {
+                Category::Ignored
+            }
             _ if matches!(phase, b'i' | b'I') => Category::Span(Role::Instant),
             category => category,
         };
