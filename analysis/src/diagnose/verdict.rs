@@ -206,11 +206,11 @@ pub(super) fn reservations(cube: &Cube, replay: &Replay, sweep: &Sweep) -> Vec<S
         .communication()
         .filter(|_| replay.barriers == Barriers::Calls)
     {
-        let unmet = calls.calls - calls.met_calls;
-        if ranks.len() > 1 && unmet as f64 > NOTABLE_SHARE * calls.calls as f64 {
+        let unmet_share = calls.unmet_ns / calls.time_ns;
+        if ranks.len() > 1 && unmet_share > NOTABLE_SHARE {
             all.push(format!(
-                "{unmet} of {} meet no other traced rank and keep their recorded time, so savings may be too low: give the traces of all ranks",
-                counted(calls.calls, "call")
+                "{} of the communication is with no other traced rank and keeps its recorded time, so savings may be too low: give the traces of all ranks",
+                percent(unmet_share)
             ));
         }
     }

@@ -66,6 +66,17 @@ fn fixing_one_of_two_slow_ranks_saves_only_down_to_the_other() {
 }
 
 #[test]
+fn calls_that_end_raggedly_in_a_job_of_32_ranks_still_find_their_partners() {
+    let mut paces: Vec<_> = (0..32).map(|rank| 1.0 + 0.003 * f64::from(rank * 7 % 32)).collect();
+    paces[2] = 1.8;
+    for iteration in [jobs::data_parallel, jobs::overlapped, jobs::tensor_parallel, jobs::pipeline] {
+        let mut job = Job::new(&paces);
+        job.jitter_ns = 30e3;
+        check(job, &paces, iteration, 0.02);
+    }
+}
+
+#[test]
 fn clocks_that_disagree_by_microseconds_or_by_decades_change_nothing() {
     for step_ns in [700_000, 1 << 57] {
         for iteration in [jobs::data_parallel, jobs::tensor_parallel, jobs::pipeline] {
@@ -107,6 +118,19 @@ fn waiting_in_a_barrier_that_was_not_traced_goes_when_the_slow_rank_is_cured() {
 }
 
 #[test]
+fn an_untraced_wait_for_a_rank_that_has_more_to_do_goes_too() {
+    let iteration = |job: &mut Job| {
+        job.all_work("solve", 30.0);
+        let passed_ns = job.time_ns();
+        job.free_ns.fill(passed_ns);
+        job.work(2, "log", 0.1);
+        job.all_work("update", 1.0);
+        job.all_reduce(&job.ranks(), 1.0);
+    };
+    check(Job::new(&SLOW), &SLOW, iteration, 0.005);
+}
+
+#[test]
 fn a_rank_that_is_held_up_by_its_host_still_is_when_another_is_fixed() {
     let iteration = |job: &mut Job| {
         job.all_work("load", 1.0);
@@ -145,13 +169,13 @@ fn time_between_iterations_in_which_nothing_is_traced_is_left_out() {
 #[test]
 fn calls_whose_partners_were_not_traced_are_warned_of() {
     let job = Job::new(&SLOW).run(|job| {
-        job.meet(&[(0, "send")], 9.0);
-        job.meet(&[(0, "recv")], 9.0);
+        job.meet(&[(0, "send")], 90.0);
+        job.meet(&[(0, "recv")], 90.0);
         jobs::data_parallel(job);
     });
     let warnings = job.diagnose(&Options::default()).warnings;
     assert!(
-        warnings[0].starts_with("12 of 60 calls meet no other"),
+        warnings[0].contains("with no other traced rank"),
         "{warnings:?}"
     );
 }

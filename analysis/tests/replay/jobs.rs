@@ -3,6 +3,8 @@
 
 use foresight_analysis::diagnose::events::{Builder, Event, Events, Kind};
 use foresight_analysis::diagnose::{Diagnosis, Options, diagnose};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 pub const MS: f64 = 1e6;
 pub const ITERATIONS: u32 = 6;
@@ -16,6 +18,9 @@ pub struct Job {
     pub free_ns: Vec<f64>,
     pub skews_ns: Vec<i64>,
     pub iteration: Option<u32>,
+    /// Each rank's call is recorded to end up to this much early.
+    pub jitter_ns: f64,
+    random: ChaCha8Rng,
     /// How long a rank takes for a unit of work.
     paces: Vec<f64>,
 }
@@ -27,6 +32,8 @@ impl Job {
             free_ns: vec![0.0; paces.len()],
             skews_ns: vec![0; paces.len()],
             iteration: None,
+ jitter_ns: 0.0,
+ random: ChaCha8Rng::seed_from_u64(1),
             paces: paces.into(),
         }
     }
@@ -68,13 +75,8 @@ impl Job {
             .fold(0.0, f64::max);
         let end_ns = last_ns + GAP_NS + ms * MS;
         for &(rank, name) in ranks {
-            self.record(
-                rank,
-                name,
-                Kind::Collective,
-                starts_ns[rank] + GAP_NS,
-                end_ns,
-            );
+let own_end_ns = end_ns - self.jitter_ns * self.random.random::<f64>();
+self.record(rank, name, Kind::Collective, starts_ns[rank] + GAP_NS, own_end_ns);
         }
         end_ns
     }

@@ -21,6 +21,8 @@ pub struct Communication {
     pub met_calls: usize,
     /// The time in all calls, summed over the ranks.
     pub time_ns: f64,
+    /// The part of it in calls that met no other rank.
+    pub unmet_ns: f64,
     /// The part of it before the last rank had come.
     pub waiting_ns: f64,
     /// Idle time that was taken for waiting in something that the traces do not show.
@@ -86,6 +88,7 @@ impl Plan {
             time_ns: each.iter().map(|round| round.time_ns).sum(),
             waiting_ns: each.iter().map(|round| round.waiting_ns).sum(),
             untraced_waiting_ns: each.iter().map(|round| round.untraced_waiting_ns).sum(),
+            unmet_ns: each.iter().map(|round| round.unmet_ns).sum(),
             has_shifted_clocks: matcher.has_shifted_clocks,
         };
         Self {
@@ -300,6 +303,8 @@ impl Communication {
                 let waiting_ns = |span: Span| last_ns.min(span.end_ns) - span.start_ns;
                 all.met_calls += calls.len();
                 all.waiting_ns += spans().map(waiting_ns).sum::<f64>();
+            } else {
+                all.unmet_ns += time_ns;
             }
         }
         all

@@ -21,8 +21,11 @@ pub(super) enum Family {
     Communicator(u32),
     /// Those of one name, where it does not.
     Named(u32),
-    /// Sends and receives of any name, and their communicator.
-    Pairwise(Option<u32>),
+    /// Sends and receives of any name, within one communicator and one circle of partners.
+    Pairwise {
+        communicator: Option<u32>,
+        circle: u32,
+    },
     /// Waits that were inferred, and are no calls of the traces.
     Untraced,
 }

@@ -3,9 +3,13 @@
 use rayon::prelude::*;
 
 use super::grouping::{CLOCK_ERROR_NS, Call, Family, Role, group};
+use super::partners::Survey;
 use super::rounds::{Leg, Rounds};
 use super::untraced;
 use crate::diagnose::events::{Events, Operation};
+
+/// Ranks are kept to their circles of partners if this share of the calls that met still do.
+const STILL_MET_SHARE: f64 = 0.99;
 
 /// The calls of one iteration.
 pub(super) struct Meetings {
@@ -26,38 +30,63 @@ pub(super) struct Matcher<'a> {
     rounds: &'a Rounds<'a>,
     /// By operation.
     natures: Vec<(Family, Role)>,
+    /// By rank.
+    circles: Vec<u32>,
     /// When each rank's first event started, on the job's clock.
     pub origins_ns: Vec<f64>,
     pub has_shifted_clocks: bool,
 }
 
 impl<'a> Matcher<'a> {
-    /// The ranks' clocks are taken for one, unless more calls meet once each is shifted, or as many
-    /// and the shifts are more than noise.
     pub fn new(rounds: &'a Rounds<'a>) -> Self {
         let mut matcher = Self {
             rounds,
             natures: natures(rounds.cube.events),
+            circles: vec![0; rounds.cube.ranks()],
             origins_ns: rounds.origins_ns(),
             has_shifted_clocks: false,
         };
-        let shifted_ns = matcher.aligned_origins_ns();
-        if shifted_ns != matcher.origins_ns {
-            let as_given = matcher.count();
-            let given_ns = std::mem::replace(&mut matcher.origins_ns, shifted_ns);
-            let mut pairs = given_ns.iter().zip(&matcher.origins_ns);
-            let is_far = pairs.any(|(given, shifted)| (given - shifted).abs() > CLOCK_ERROR_NS);
-            matcher.has_shifted_clocks = matcher.count() < as_given + usize::from(is_far);
-            if !matcher.has_shifted_clocks {
-                matcher.origins_ns = given_ns;
-            }
-        }
+        let survey = matcher.align_clocks();
+        matcher.part_circles(&survey);
         matcher
     }
 
-    fn count(&self) -> usize {
-        let count = |legs: &Vec<Leg>| group(&self.sorted_calls(legs), legs.len()).len();
-        self.rounds.legs.par_iter().map(count).sum()
+    /// The ranks' clocks are taken for one, unless more calls meet once each is shifted, or as many
+    /// and the shifts are more than noise.
+    fn align_clocks(&mut self) -> Survey {
+        let (as_given, shifted_ns) = (self.survey(), self.aligned_origins_ns());
+        if shifted_ns == self.origins_ns {
+            return as_given;
+        }
+        let given_ns = std::mem::replace(&mut self.origins_ns, shifted_ns);
+        let mut pairs = given_ns.iter().zip(&self.origins_ns);
+        let is_far = pairs.any(|(given, shifted)| (given - shifted).abs() > CLOCK_ERROR_NS);
+        let shifted = self.survey();
+        self.has_shifted_clocks = shifted.meetings < as_given.meetings + usize::from(is_far);
+        if self.has_shifted_clocks {
+            return shifted;
+        }
+        self.origins_ns = given_ns;
+        as_given
+    }
+
+    fn part_circles(&mut self, survey: &Survey) {
+        self.circles = survey.circles(self.circles.len());
+        let has_several = self.circles.iter().any(|&circle| circle != self.circles[0]);
+        if has_several
+            && (self.survey().met_calls as f64) < STILL_MET_SHARE * survey.met_calls as f64
+        {
+            self.circles.fill(0);
+        }
+    }
+
+    fn survey(&self) -> Survey {
+        let of = |legs: &Vec<Leg>| Survey::of(&group(&self.sorted_calls(legs), legs.len()), legs);
+        self.rounds
+            .legs
+            .par_iter()
+            .map(of)
+            .reduce(Survey::default, Survey::merge)
     }
 
     fn calls(&self, leg: &Leg, index: u32, origin_ns: f64) -> impl Iterator<Item = Call> {
@@ -66,7 +95,10 @@ impl<'a> Matcher<'a> {
             .events(leg, origin_ns)
             .filter(|event| event.is_call);
         calls.map(move |event| {
-            let (family, role) = self.natures[event.launch.operation as usize];
+            let (mut family, role) = self.natures[event.launch.operation as usize];
+            if let Family::Pairwise { circle, .. } = &mut family {
+                *circle = self.circles[event.launch.rank as usize];
+            }
             Call {
                 leg: index,
                 ready_ns: event.ready_ns,
@@ -93,7 +125,7 @@ impl<'a> Matcher<'a> {
     /// Origins by which, in the median, all ranks end an iteration's last collective together.
     fn aligned_origins_ns(&self) -> Vec<f64> {
         let last_end_ns = |leg: &Leg| {
-            let is_collective = |call: &Call| !matches!(call.family, Family::Pairwise(_));
+            let is_collective = |call: &Call| !matches!(call.family, Family::Pairwise { .. });
             let keys = self
                 .calls(leg, 0, 0.0)
                 .map(|call| (is_collective(&call), call.span.end_ns));
@@ -149,7 +181,10 @@ fn natures(events: &Events) -> Vec<(Family, Role)> {
         let name = events.names()[operation.name as usize].to_ascii_lowercase();
         let [sends, receives, waits] = ["send", "recv", "wait"].map(|word| name.contains(word));
         let family = match operation.group {
-            group if sends || receives || waits => Family::Pairwise(group),
+            communicator if sends || receives || waits => Family::Pairwise {
+                communicator,
+                circle: 0,
+            },
             Some(group) => Family::Communicator(group),
             None => Family::Named(operation.name),
         };

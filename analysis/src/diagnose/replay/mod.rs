@@ -3,6 +3,7 @@
 mod calls;
 mod grouping;
 mod meetings;
+mod partners;
 mod rounds;
 mod script;
 mod untraced;

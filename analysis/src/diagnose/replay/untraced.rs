@@ -1,16 +1,40 @@
 //! Waiting that no call of the traces shows, such as in a barrier on the host.
 //!
-//! It looks like idle time, which a replay would keep even once the awaited rank is fast. A long
-//! pause before a launch that ends soon after another rank is ready for the same launch is taken
-//! for a meeting with that rank.
+//! It looks like idle time, which a replay would keep even once the awaited rank is fast. So a long
+//! pause before a launch is taken for a meeting with another rank, if it ends soon after that rank
+//! is ready for the same launch, or has finished some work on its way there.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::grouping::{Call, Family, Role};
 use super::rounds::{Leg, Rounds, Span, Timed};
+use crate::diagnose::events::Map;
 
-/// A pause is long from this share of its iteration.
+/// A pause is long from this share of its iteration. A rank that is still on its way is weaker
+/// evidence, and needs the second share.
 const LONG_SHARE: f64 = 0.01;
+const VERY_LONG_SHARE: f64 = 0.1;
+/// Such a rank is looked for among so many of the last pieces of work.
+const WORK_SEARCHED: usize = 256;
+
+/// Moments in order, each with its leg.
+struct Moments(Vec<(f64, u32)>);
+
+impl Moments {
+    fn new(moments: impl Iterator<Item = (f64, u32)>) -> Self {
+        let mut moments: Vec<_> = moments.collect();
+        moments.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        Self(moments)
+    }
+
+    /// Those in the second half of `pause`, the last first.
+    fn ending(&self, pause: Span) -> impl Iterator<Item = (f64, u32)> {
+        let before = &self.0[..self.0.partition_point(|moment| moment.0 <= pause.end_ns)];
+        let middle_ns = pause.start_ns.midpoint(pause.end_ns);
+        before.iter().rev().copied().take_while(move |moment| moment.0 > middle_ns)
+    }
+}
 
 /// The meetings to add to `meetings`, which are those of one iteration's calls.
 pub(super) fn meetings(
@@ -25,38 +49,45 @@ pub(super) fn meetings(
             own.map(move |event: Timed| (index, event))
         })
     };
+    let work = || events().filter(|(_, event)| !event.is_call);
     let whole = events().fold(Span::EMPTY, |whole, (_, event)| whole.join(event.span));
-    let long_ns = LONG_SHARE * whole.duration_ns();
-    let before_work = (events().filter(|(_, event)| !event.is_call))
-        .map(|(leg, event)| (leg, event.launch.slot, event.ready_ns, event.span.start_ns));
+    let pause = |start_ns, end_ns| Span { start_ns, end_ns };
+    let before_work = work()
+        .map(|(leg, event)| (leg, event.launch.slot, pause(event.ready_ns, event.span.start_ns)));
     // Before a call, all ranks but the last may be waiting for that one.
     let last = |calls: &&[Call]| {
-        let call = calls
-            .iter()
-            .max_by(|a, b| a.ready_ns.total_cmp(&b.ready_ns))?;
-        Some((call.leg, call.slot, call.ready_ns, call.span.start_ns))
+        let call = calls.iter().max_by(|a, b| a.ready_ns.total_cmp(&b.ready_ns))?;
+        Some((call.leg, call.slot, pause(call.ready_ns, call.span.start_ns)))
     };
     let pauses: Vec<_> = (before_work.chain(meetings.iter().filter_map(last)))
-        .filter(|&(.., ready_ns, start_ns)| start_ns - ready_ns > long_ns)
+        .filter(|(.., pause)| pause.duration_ns() > LONG_SHARE * whole.duration_ns())
         .collect();
     if pauses.is_empty() {
         return Vec::new();
     }
 
-    let mut ready: BTreeMap<u32, Vec<(f64, u32)>> =
-        pauses.iter().map(|pause| (pause.1, Vec::new())).collect();
+    // For each launch that follows a pause, when each leg was ready for it.
+    let mut ready_ns: Map<u32, Map<u32, f64>> =
+        pauses.iter().map(|pause| (pause.1, Map::default())).collect();
     for (leg, event) in events() {
-        if let Some(ranks) = ready.get_mut(&event.launch.slot) {
-            ranks.push((event.ready_ns, leg));
+        if let Some(legs) = ready_ns.get_mut(&event.launch.slot) {
+            legs.insert(leg, event.ready_ns);
         }
     }
-    for ranks in ready.values_mut() {
-        ranks.sort_by(|a, b| a.0.total_cmp(&b.0));
-    }
+    let in_order = |legs: &Map<u32, f64>| Moments::new(legs.iter().map(|(&leg, &ns)| (ns, leg)));
+    let ready: Map<_, _> = ready_ns.iter().map(|(&slot, legs)| (slot, in_order(legs))).collect();
+    let finished = LazyCell::new(|| Moments::new(work().map(|(leg, event)| (event.span.end_ns, leg))));
     let mut found = BTreeMap::new();
-    for (leg, slot, ready_ns, start_ns) in pauses {
-        let ranks = &ready[&slot];
-        let (end_ns, awaited) = ranks[ranks.partition_point(|rank| rank.0 <= start_ns) - 1];
+    for (leg, slot, pause) in pauses {
+        let is_behind = |leg| ready_ns[&slot].get(&leg).is_some_and(|&ns| ns > pause.end_ns);
+        let on_its_way = || {
+            let is_very_long = pause.duration_ns() > VERY_LONG_SHARE * whole.duration_ns();
+            let last = is_very_long.then(|| finished.ending(pause))?;
+            last.take(WORK_SEARCHED).find(|moment| is_behind(moment.1))
+        };
+        let Some((end_ns, awaited)) = ready[&slot].ending(pause).next().or_else(on_its_way) else {
+            continue;
+        };
         let wait = |leg, start_ns| Call {
             leg,
             ready_ns: start_ns,
@@ -65,11 +96,8 @@ pub(super) fn meetings(
             role: Role::BOTH,
             slot,
         };
-        if end_ns - ready_ns > start_ns - end_ns {
-            let calls =
-                (found.entry((slot, awaited))).or_insert_with(|| vec![wait(awaited, end_ns)]);
-            calls.push(wait(leg, ready_ns));
-        }
+        let calls = found.entry((awaited, end_ns.to_bits()));
+        calls.or_insert_with(|| vec![wait(awaited, end_ns)]).push(wait(leg, pause.start_ns));
     }
     found.into_values().collect()
 }
