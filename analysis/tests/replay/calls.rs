@@ -67,13 +67,31 @@ fn fixing_one_of_two_slow_ranks_saves_only_down_to_the_other() {
 
 #[test]
 fn calls_that_end_raggedly_in_a_job_of_32_ranks_still_find_their_partners() {
-    let mut paces: Vec<_> = (0..32).map(|rank| 1.0 + 0.003 * f64::from(rank * 7 % 32)).collect();
+    let mut paces: Vec<_> = (0..32)
+        .map(|rank| 1.0 + 0.003 * f64::from(rank * 7 % 32))
+        .collect();
     paces[2] = 1.8;
-    for iteration in [jobs::data_parallel, jobs::overlapped, jobs::tensor_parallel, jobs::pipeline] {
+    for iteration in [
+        jobs::data_parallel,
+        jobs::overlapped,
+        jobs::tensor_parallel,
+        jobs::pipeline,
+    ] {
         let mut job = Job::new(&paces);
         job.jitter_ns = 30e3;
         check(job, &paces, iteration, 0.02);
     }
+}
+
+#[test]
+fn a_collective_of_all_is_found_after_one_that_only_some_ranks_make() {
+    let iteration = |job: &mut Job| {
+        job.all_reduce(&[0, 1, 2, 3], 1.0);
+        jobs::data_parallel(job);
+    };
+    let mut job = Job::new(&SLOW);
+    job.jitter_ns = 30e3;
+    check(job, &SLOW, iteration, 0.005);
 }
 
 #[test]

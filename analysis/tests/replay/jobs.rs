@@ -32,8 +32,8 @@ impl Job {
             free_ns: vec![0.0; paces.len()],
             skews_ns: vec![0; paces.len()],
             iteration: None,
- jitter_ns: 0.0,
- random: ChaCha8Rng::seed_from_u64(1),
+            jitter_ns: 0.0,
+            random: ChaCha8Rng::seed_from_u64(1),
             paces: paces.into(),
         }
     }
@@ -75,8 +75,14 @@ impl Job {
             .fold(0.0, f64::max);
         let end_ns = last_ns + GAP_NS + ms * MS;
         for &(rank, name) in ranks {
-let own_end_ns = end_ns - self.jitter_ns * self.random.random::<f64>();
-self.record(rank, name, Kind::Collective, starts_ns[rank] + GAP_NS, own_end_ns);
+            let own_end_ns = end_ns - self.jitter_ns * self.random.random::<f64>();
+            self.record(
+                rank,
+                name,
+                Kind::Collective,
+                starts_ns[rank] + GAP_NS,
+                own_end_ns,
+            );
         }
         end_ns
     }

@@ -9,7 +9,7 @@ use super::rounds::Span;
 const TOGETHER_SHARE: f64 = 0.5;
 /// Ranks that were all in their calls so many times as long as others were waiting for those.
 const WAITING_RATIO: f64 = 2.0;
-/// A call that met nobody so may still meet one that ends within this share of the longer's time,
+/// A call that met nobody so may still meet one that ends within this share of the longer wait,
 const STRAY_SHARE: f64 = 0.1;
 /// or within this, by which clocks that are kept in step may still differ.
 pub(super) const CLOCK_ERROR_NS: f64 = 200e3;
@@ -21,6 +21,8 @@ pub(super) enum Family {
     Communicator(u32),
     /// Those of one name, where it does not.
     Named(u32),
+    /// Those of one slot, where all ranks make their collectives in one order.
+    Slot(u32),
     /// Sends and receives of any name, within one communicator and one circle of partners.
     Pairwise {
         communicator: Option<u32>,
@@ -63,8 +65,9 @@ pub(super) struct Call {
 struct Group {
     first: usize,
     last: usize,
+    earliest_ready_ns: f64,
+    latest_start_ns: f64,
     /// From the earliest to the latest.
-    starts: Span,
     ends: Span,
     /// The one leg that all its calls are of.
     only_leg: Option<u32>,
@@ -81,7 +84,8 @@ impl Group {
         Self {
             first: self.first,
             last: right.last,
-            starts: self.starts.join(right.starts),
+            earliest_ready_ns: self.earliest_ready_ns.min(right.earliest_ready_ns),
+            latest_start_ns: self.latest_start_ns.max(right.latest_start_ns),
             ends: self.ends.join(right.ends),
             only_leg: self.only_leg.filter(|_| self.only_leg == right.only_leg),
             role: Role {
@@ -96,7 +100,7 @@ impl Group {
 
     /// How long all its calls were in progress; negative if they never were.
     fn overlap_ns(self) -> f64 {
-        self.ends.start_ns - self.starts.end_ns
+        self.ends.start_ns - self.latest_start_ns
     }
 
     fn could_stand_alone(self) -> bool {
@@ -117,7 +121,7 @@ impl Group {
 
     fn meets_loosely(self, right: Self) -> bool {
         let (joined, gap_ns) = (self.join(right), right.ends.start_ns - self.ends.end_ns);
-        let longest_ns = joined.ends.start_ns - joined.starts.start_ns;
+        let longest_ns = joined.ends.start_ns - joined.earliest_ready_ns;
         !(self.could_stand_alone() && right.could_stand_alone())
             && joined.overlap_ns() >= -CLOCK_ERROR_NS
             && gap_ns <= CLOCK_ERROR_NS.max(STRAY_SHARE * longest_ns)
@@ -157,7 +161,7 @@ fn singles(calls: &[Call], legs: usize) -> Vec<Group> {
         let next = std::mem::replace(&mut later[call.leg as usize], index);
         // A send and a receive in progress together may be of one meeting.
         let next_call = match calls.get(next) {
-            Some(other) if other.span.start_ns < call.span.end_ns => {
+            Some(other) if other.span.start_ns < call.span.inner().end_ns => {
                 groups[calls.len() - 1 - next].next_call
             }
             _ => next,
@@ -165,7 +169,8 @@ fn singles(calls: &[Call], legs: usize) -> Vec<Group> {
         groups.push(Group {
             first: index,
             last: index,
-            starts: Span::at(call.span.start_ns),
+            earliest_ready_ns: call.ready_ns,
+            latest_start_ns: call.span.start_ns,
             ends: Span::at(call.span.end_ns),
             only_leg: Some(call.leg),
             role: call.role,

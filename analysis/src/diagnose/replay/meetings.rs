@@ -8,9 +8,6 @@ use super::rounds::{Leg, Rounds};
 use super::untraced;
 use crate::diagnose::events::{Events, Operation};
 
-/// Ranks are kept to their circles of partners if this share of the calls that met still do.
-const STILL_MET_SHARE: f64 = 0.99;
-
 /// The calls of one iteration.
 pub(super) struct Meetings {
     /// Meeting by meeting in the order in which they ended, and by end within each.
@@ -30,6 +27,8 @@ pub(super) struct Matcher<'a> {
     rounds: &'a Rounds<'a>,
     /// By operation.
     natures: Vec<(Family, Role)>,
+    /// Whether only collectives of one slot meet.
+    is_in_step: bool,
     /// By rank.
     circles: Vec<u32>,
     /// When each rank's first event started, on the job's clock.
@@ -42,12 +41,13 @@ impl<'a> Matcher<'a> {
         let mut matcher = Self {
             rounds,
             natures: natures(rounds.cube.events),
+is_in_step: false,
             circles: vec![0; rounds.cube.ranks()],
             origins_ns: rounds.origins_ns(),
             has_shifted_clocks: false,
         };
         let survey = matcher.align_clocks();
-        matcher.part_circles(&survey);
+        matcher.narrow(&survey);
         matcher
     }
 
@@ -70,14 +70,16 @@ impl<'a> Matcher<'a> {
         as_given
     }
 
-    fn part_circles(&mut self, survey: &Survey) {
+    /// Calls that end together by chance tie together ranks that never wait for each other. Two
+    /// rules part them, and each is kept if it parts little else.
+    fn narrow(&mut self, survey: &Survey) {
+        let is_harmless = |matcher: &Self| matcher.survey().explains_as_much_as(survey);
         self.circles = survey.circles(self.circles.len());
-        let has_several = self.circles.iter().any(|&circle| circle != self.circles[0]);
-        if has_several
-            && (self.survey().met_calls as f64) < STILL_MET_SHARE * survey.met_calls as f64
-        {
+        if self.circles.iter().any(|&circle| circle != self.circles[0]) && !is_harmless(self) {
             self.circles.fill(0);
         }
+        self.is_in_step = true;
+        self.is_in_step = is_harmless(self);
     }
 
     fn survey(&self) -> Survey {
@@ -96,9 +98,11 @@ impl<'a> Matcher<'a> {
             .filter(|event| event.is_call);
         calls.map(move |event| {
             let (mut family, role) = self.natures[event.launch.operation as usize];
-            if let Family::Pairwise { circle, .. } = &mut family {
-                *circle = self.circles[event.launch.rank as usize];
-            }
+match &mut family {
+Family::Pairwise { circle, .. } => *circle = self.circles[event.launch.rank as usize],
+Family::Named(_) if self.is_in_step => family = Family::Slot(event.launch.slot),
+_ => {}
+}
             Call {
                 leg: index,
                 ready_ns: event.ready_ns,

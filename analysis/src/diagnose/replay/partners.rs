@@ -10,12 +10,18 @@ use crate::diagnose::events::Map;
 /// Two ranks are partners if they have this share of their meetings of two with each other.
 const PARTNER_SHARE: f64 = 0.1;
 
+/// A stricter matching must keep these shares of the calls that met, and of the waiting in them.
+const MET_SHARE: f64 = 0.99;
+const WAITING_SHARE: f64 = 0.9;
+
 /// What one way of matching calls gives.
 #[derive(Default)]
 pub(super) struct Survey {
     pub meetings: usize,
     /// The calls in which another rank was met.
-    pub met_calls: usize,
+    met_calls: usize,
+    /// For how long ranks were ready before the last of their meeting was.
+    waiting_ns: f64,
     /// How often two ranks, and no other, met in sends and receives.
     pairs: Map<(usize, usize), usize>,
 }
@@ -35,6 +41,9 @@ impl Survey {
             let Some(second) = others.next() else {
                 continue;
             };
+            let ready_ns = || calls.iter().map(|call| call.ready_ns);
+ let last_ns = ready_ns().fold(f64::MIN, f64::max);
+ survey.waiting_ns += ready_ns().map(|own_ns| last_ns - own_ns).sum::<f64>();
             survey.met_calls += calls.len();
             if matches!(calls[0].family, Family::Pairwise { .. }) && others.all(|leg| leg == second)
             {
@@ -51,10 +60,17 @@ impl Survey {
         }
         self.meetings += other.meetings;
         self.met_calls += other.met_calls;
+self.waiting_ns += other.waiting_ns;
         for (pair, count) in other.pairs {
             *self.pairs.entry(pair).or_default() += count;
         }
         self
+    }
+
+    /// Whether all that this lacks of a looser matching may have been there by chance.
+    pub fn explains_as_much_as(&self, looser: &Self) -> bool {
+        self.met_calls as f64 >= MET_SHARE * looser.met_calls as f64
+            && self.waiting_ns >= WAITING_SHARE * looser.waiting_ns
     }
 
     /// A number for each rank, which it shares with its partners, with theirs, and so on. All that

@@ -6,6 +6,9 @@ use rayon::prelude::*;
 
 use crate::diagnose::cube::{Cube, Launch};
 
+/// Timers blur the ends of an event: the next may seem to overlap this share of it, and still not.
+const BLUR_SHARE: f64 = 0.01;
+
 /// When something began and ended.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Span {
@@ -29,6 +32,15 @@ impl Span {
 
     pub fn duration_ns(self) -> f64 {
         self.end_ns - self.start_ns
+    }
+
+    /// With the blur taken off both ends.
+    pub fn inner(self) -> Self {
+        let blur_ns = BLUR_SHARE * self.duration_ns();
+        Self {
+            start_ns: self.start_ns + blur_ns,
+            end_ns: self.end_ns - blur_ns,
+        }
     }
 
     pub fn join(self, other: Self) -> Self {

@@ -2,8 +2,8 @@
 
 use super::rounds::Span;
 
-/// Timers blur the ends of work: a call may seem to overlap this share of it, and still not.
-const BLUR_SHARE: f64 = 0.01;
+/// While work runs, a call that starts this soon after another has ended had queued behind it.
+const QUEUED_NS: f64 = 100e3;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Step {
@@ -70,10 +70,9 @@ impl Work {
                 true => 1.0,
                 false => (span.end_ns - whole.end_ns).max(0.0) / span.duration_ns().max(1.0),
             };
-            let blur_ns = BLUR_SHARE * span.duration_ns();
             whole = whole.join(span);
-            inner.start_ns = inner.start_ns.max(span.start_ns + blur_ns);
-            inner.end_ns = inner.end_ns.max(span.end_ns - blur_ns);
+            inner.start_ns = inner.start_ns.max(span.inner().start_ns);
+            inner.end_ns = inner.end_ns.max(span.inner().end_ns);
             Front {
                 place,
                 share: share as f32,
@@ -170,12 +169,22 @@ impl Script {
 /// A call waited for the calls and the work that had ended when it started. But one that queued
 /// behind another call hides how much work it needs, and is taken to need what any rank had done.
 fn arrivals(work: &Work, calls: &[(u32, Span)], meetings: &[Meeting]) -> Vec<Arrival> {
-    let mut left_ns = vec![f64::MIN];
+    // The latest end of the calls so far: with the blur taken off, and as recorded.
+    let mut left_ns = vec![(f64::MIN, f64::MIN)];
     let arrival = |&(meeting, span): &(u32, Span)| {
-        let calls = left_ns.partition_point(|&end_ns| end_ns <= span.start_ns) - 1;
-        left_ns.push(span.end_ns.max(left_ns[left_ns.len() - 1]));
+        let calls = left_ns.partition_point(|end_ns| end_ns.0 <= span.start_ns) - 1;
+        let (before_ns, latest_ns) = (left_ns[calls].1, left_ns[left_ns.len() - 1]);
+        left_ns.push((
+            latest_ns.0.max(span.inner().end_ns),
+            latest_ns.1.max(span.end_ns),
+        ));
         let finished = work.finished_by(span.start_ns);
-        let has_queued = finished > 0 && work.fronts[finished - 1].end_ns < left_ns[calls];
+        let has_queued = match work.idle_after(before_ns) {
+            Some(begun) => calls > 0 && finished <= begun,
+            None => {
+                finished == work.finished_by(before_ns) || span.start_ns - before_ns < QUEUED_NS
+            }
+        };
         let work = if has_queued {
             meetings[meeting as usize].least_work
         } else {

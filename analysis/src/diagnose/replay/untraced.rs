@@ -32,7 +32,11 @@ impl Moments {
     fn ending(&self, pause: Span) -> impl Iterator<Item = (f64, u32)> {
         let before = &self.0[..self.0.partition_point(|moment| moment.0 <= pause.end_ns)];
         let middle_ns = pause.start_ns.midpoint(pause.end_ns);
-        before.iter().rev().copied().take_while(move |moment| moment.0 > middle_ns)
+        before
+            .iter()
+            .rev()
+            .copied()
+            .take_while(move |moment| moment.0 > middle_ns)
     }
 }
 
@@ -52,12 +56,23 @@ pub(super) fn meetings(
     let work = || events().filter(|(_, event)| !event.is_call);
     let whole = events().fold(Span::EMPTY, |whole, (_, event)| whole.join(event.span));
     let pause = |start_ns, end_ns| Span { start_ns, end_ns };
-    let before_work = work()
-        .map(|(leg, event)| (leg, event.launch.slot, pause(event.ready_ns, event.span.start_ns)));
+    let before_work = work().map(|(leg, event)| {
+        (
+            leg,
+            event.launch.slot,
+            pause(event.ready_ns, event.span.start_ns),
+        )
+    });
     // Before a call, all ranks but the last may be waiting for that one.
     let last = |calls: &&[Call]| {
-        let call = calls.iter().max_by(|a, b| a.ready_ns.total_cmp(&b.ready_ns))?;
-        Some((call.leg, call.slot, pause(call.ready_ns, call.span.start_ns)))
+        let call = calls
+            .iter()
+            .max_by(|a, b| a.ready_ns.total_cmp(&b.ready_ns))?;
+        Some((
+            call.leg,
+            call.slot,
+            pause(call.ready_ns, call.span.start_ns),
+        ))
     };
     let pauses: Vec<_> = (before_work.chain(meetings.iter().filter_map(last)))
         .filter(|(.., pause)| pause.duration_ns() > LONG_SHARE * whole.duration_ns())
@@ -67,19 +82,29 @@ pub(super) fn meetings(
     }
 
     // For each launch that follows a pause, when each leg was ready for it.
-    let mut ready_ns: Map<u32, Map<u32, f64>> =
-        pauses.iter().map(|pause| (pause.1, Map::default())).collect();
+    let mut ready_ns: Map<u32, Map<u32, f64>> = pauses
+        .iter()
+        .map(|pause| (pause.1, Map::default()))
+        .collect();
     for (leg, event) in events() {
         if let Some(legs) = ready_ns.get_mut(&event.launch.slot) {
             legs.insert(leg, event.ready_ns);
         }
     }
     let in_order = |legs: &Map<u32, f64>| Moments::new(legs.iter().map(|(&leg, &ns)| (ns, leg)));
-    let ready: Map<_, _> = ready_ns.iter().map(|(&slot, legs)| (slot, in_order(legs))).collect();
-    let finished = LazyCell::new(|| Moments::new(work().map(|(leg, event)| (event.span.end_ns, leg))));
+    let ready: Map<_, _> = ready_ns
+        .iter()
+        .map(|(&slot, legs)| (slot, in_order(legs)))
+        .collect();
+    let finished =
+        LazyCell::new(|| Moments::new(work().map(|(leg, event)| (event.span.end_ns, leg))));
     let mut found = BTreeMap::new();
     for (leg, slot, pause) in pauses {
-        let is_behind = |leg| ready_ns[&slot].get(&leg).is_some_and(|&ns| ns > pause.end_ns);
+        let is_behind = |leg| {
+            ready_ns[&slot]
+                .get(&leg)
+                .is_some_and(|&ns| ns > pause.end_ns)
+        };
         let on_its_way = || {
             let is_very_long = pause.duration_ns() > VERY_LONG_SHARE * whole.duration_ns();
             let last = is_very_long.then(|| finished.ending(pause))?;
@@ -97,7 +122,9 @@ pub(super) fn meetings(
             slot,
         };
         let calls = found.entry((awaited, end_ns.to_bits()));
-        calls.or_insert_with(|| vec![wait(awaited, end_ns)]).push(wait(leg, pause.start_ns));
+        calls
+            .or_insert_with(|| vec![wait(awaited, end_ns)])
+            .push(wait(leg, pause.start_ns));
     }
     found.into_values().collect()
 }
