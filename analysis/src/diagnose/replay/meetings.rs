@@ -41,7 +41,7 @@ impl<'a> Matcher<'a> {
         let mut matcher = Self {
             rounds,
             natures: natures(rounds.cube.events),
-is_in_step: false,
+            is_in_step: false,
             circles: vec![0; rounds.cube.ranks()],
             origins_ns: rounds.origins_ns(),
             has_shifted_clocks: false,
@@ -98,11 +98,13 @@ is_in_step: false,
             .filter(|event| event.is_call);
         calls.map(move |event| {
             let (mut family, role) = self.natures[event.launch.operation as usize];
-match &mut family {
-Family::Pairwise { circle, .. } => *circle = self.circles[event.launch.rank as usize],
-Family::Named(_) if self.is_in_step => family = Family::Slot(event.launch.slot),
-_ => {}
-}
+            match &mut family {
+                Family::Pairwise { circle, .. } => {
+                    *circle = self.circles[event.launch.rank as usize]
+                }
+                Family::Named(_) if self.is_in_step => family = Family::Slot(event.launch.slot),
+                _ => {}
+            }
             Call {
                 leg: index,
                 ready_ns: event.ready_ns,

@@ -7,9 +7,13 @@ use super::grouping::{Call, Family};
 use super::rounds::Leg;
 use crate::diagnose::events::Map;
 
-/// Two ranks are partners if they have this share of their meetings of two with each other.
-const PARTNER_SHARE: f64 = 0.1;
-
+/// Two ranks are partners if they share this much of the meetings of either. A pipeline's stage
+/// shares half of its meetings with each neighbour.
+const PARTNER_SHARE: f64 = 0.3;
+/// A rank's partners are known if they account for this share of its meetings.
+const KNOWN_SHARE: f64 = 0.75;
+/// A meeting of more ranks tells nothing of who the partners are.
+const MAX_TELLING_RANKS: usize = 8;
 /// A stricter matching must keep these shares of the calls that met, and of the waiting in them.
 const MET_SHARE: f64 = 0.99;
 const WAITING_SHARE: f64 = 0.9;
@@ -22,7 +26,7 @@ pub(super) struct Survey {
     met_calls: usize,
     /// For how long ranks were ready before the last of their meeting was.
     waiting_ns: f64,
-    /// How often two ranks, and no other, met in sends and receives.
+    /// How often two ranks were in one meeting of sends and receives. A rank with itself: in any.
     pairs: Map<(usize, usize), usize>,
 }
 
@@ -33,25 +37,36 @@ impl Survey {
             ..Self::default()
         };
         for calls in meetings {
-            let first = calls[0].leg;
-            let mut others = calls
+            let mut ranks: Vec<_> = calls
                 .iter()
-                .map(|call| call.leg)
-                .filter(|&leg| leg != first);
-            let Some(second) = others.next() else {
-                continue;
-            };
-            let ready_ns = || calls.iter().map(|call| call.ready_ns);
- let last_ns = ready_ns().fold(f64::MIN, f64::max);
- survey.waiting_ns += ready_ns().map(|own_ns| last_ns - own_ns).sum::<f64>();
-            survey.met_calls += calls.len();
-            if matches!(calls[0].family, Family::Pairwise { .. }) && others.all(|leg| leg == second)
-            {
-                let [a, b] = [first, second].map(|leg| legs[leg as usize].rank);
-                *survey.pairs.entry((a.min(b), a.max(b))).or_default() += 1;
+                .map(|call| legs[call.leg as usize].rank)
+                .collect();
+            ranks.sort_unstable();
+            ranks.dedup();
+            if ranks.len() > 1 {
+                survey.add(calls, &ranks);
             }
         }
         survey
+    }
+
+    fn add(&mut self, calls: &[Call], ranks: &[usize]) {
+        let ready_ns = || calls.iter().map(|call| call.ready_ns);
+        let last_ns = ready_ns().fold(f64::MIN, f64::max);
+        self.waiting_ns += ready_ns().map(|own_ns| last_ns - own_ns).sum::<f64>();
+        self.met_calls += calls.len();
+        if matches!(calls[0].family, Family::Pairwise { .. }) {
+            let reach = if ranks.len() <= MAX_TELLING_RANKS {
+                ranks.len()
+            } else {
+                1
+            };
+            for (index, &rank) in ranks.iter().enumerate() {
+                for &other in ranks[index..].iter().take(reach) {
+                    *self.pairs.entry((rank, other)).or_default() += 1;
+                }
+            }
+        }
     }
 
     pub fn merge(mut self, mut other: Self) -> Self {
@@ -60,7 +75,7 @@ impl Survey {
         }
         self.meetings += other.meetings;
         self.met_calls += other.met_calls;
-self.waiting_ns += other.waiting_ns;
+        self.waiting_ns += other.waiting_ns;
         for (pair, count) in other.pairs {
             *self.pairs.entry(pair).or_default() += count;
         }
@@ -73,27 +88,37 @@ self.waiting_ns += other.waiting_ns;
             && self.waiting_ns >= WAITING_SHARE * looser.waiting_ns
     }
 
-    /// A number for each rank, which it shares with its partners, with theirs, and so on. All that
-    /// have none share 0.
+    /// A number for each rank, which it shares with its partners, with theirs, and so on. All
+    /// circles in which some rank's partners are not known are one, numbered 0.
     pub fn circles(&self, ranks: usize) -> Vec<u32> {
-        let mut totals = vec![0; ranks];
-        for (&(a, b), count) in &self.pairs {
-            totals[a] += count;
-            totals[b] += count;
-        }
-        let mut partners = vec![Vec::new(); ranks];
-        for (&(a, b), &count) in &self.pairs {
-            if count as f64 >= PARTNER_SHARE * totals[a].min(totals[b]) as f64 {
-                partners[a].push(b);
-                partners[b].push(a);
+        let total = |rank: usize| {
+            self.pairs
+                .get(&(rank, rank))
+                .map_or(0.0, |&count| count as f64)
+        };
+        let (mut partners, mut known) = (vec![Vec::new(); ranks], vec![0.0; ranks]);
+        for (&(a, b), &count) in self.pairs.iter().filter(|((a, b), _)| a != b) {
+            if count as f64 >= PARTNER_SHARE * total(a).min(total(b)) {
+                for (rank, other) in [(a, b), (b, a)] {
+                    partners[rank].push(other);
+                    known[rank] += count as f64;
+                }
             }
         }
         let mut circles = vec![0; ranks];
         for first in 0..ranks {
-            let mut open = std::mem::take(&mut partners[first]);
+            let (mut members, mut open) = (Vec::new(), std::mem::take(&mut partners[first]));
             while let Some(rank) = open.pop() {
-                circles[rank] = first as u32 + 1;
+                members.push(rank);
                 open.append(&mut partners[rank]);
+            }
+            if members
+                .iter()
+                .all(|&rank| known[rank] >= KNOWN_SHARE * total(rank))
+            {
+                members
+                    .iter()
+                    .for_each(|&rank| circles[rank] = first as u32 + 1);
             }
         }
         circles
