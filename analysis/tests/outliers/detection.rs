@@ -93,6 +93,18 @@ fn a_slight_difference_in_a_short_kernel_does_not_matter() {
 }
 
 #[test]
+fn a_short_kernel_that_differs_both_ways_among_four_ranks_names_nobody() {
+    // As one operator did in a healthy PyTorch job.
+    let factors = [1.34, 1.0, 0.56, 1.72];
+    let slowdown = |rank: usize, step: Step| if step.kernel == 0 { factors[rank] } else { 1.0 };
+    let run = Run {
+        kernels: 8,
+        ..Run::new(4, Noise::Normal, 5)
+    };
+    assert_eq!(run.outliers(slowdown).slow, []);
+}
+
+#[test]
 fn a_rank_that_turns_slow_is_found_but_one_long_stall_is_not() {
     let run = Run::new(64, Noise::Normal, 6);
     assert_eq!(

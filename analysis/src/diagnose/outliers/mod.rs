@@ -49,9 +49,39 @@ pub struct Outlier {
     pub score: f64,
     /// All its work over a healthy rank's.
     pub slowdown: f64,
-    /// The kernel in which it loses most time, and its slowdown there.
+    /// The kernel that gave it away, or else that in which it loses most time, and its slowdown there.
     pub kernel: u32,
     pub kernel_slowdown: f64,
+}
+
+/// How strict a search is.
+#[derive(Debug, Clone, Copy)]
+struct Terms {
+    /// Its share of the chances of a false alarm.
+    share: f64,
+    /// How much of the spread below the median is expected above it, before any is seen there.
+    mirrored: f64,
+    /// The least slowdown that matters.
+    min_slowdown: f64,
+}
+
+impl Terms {
+    const WHOLE: Self = Self {
+        share: 0.5,
+        mirrored: 0.0,
+        min_slowdown: 0.0,
+    };
+
+    /// For one of so many kernels, which is `weight` of all the work. Real kernels differ
+    /// between healthy ranks far more than whole runs do, and in both directions.
+    fn of_kernel(kernels: usize, weight: f64) -> Self {
+        let [large, marked] = MATTERS.map(|(slowdown, loss)| slowdown.max(1.0 + loss / weight));
+        Self {
+            share: (1.0 - Self::WHOLE.share) / kernels as f64,
+            mirrored: 0.5,
+            min_slowdown: large.min(marked),
+        }
+    }
 }
 
 /// The outliers' scores, by rank.
@@ -73,26 +103,22 @@ pub fn find(matrix: &Matrix, statistics: &Statistics) -> Outliers {
         .filter(|(_, scope)| scope.typical_ns >= MIN_KERNEL_SHARE * whole.typical_ns)
         .collect();
 
-    // Half of each chance goes to the whole, and half is shared by the kernels.
     let levels = statistics.levels();
-    let mut found = search(&whole, &levels, 0.5, 0.0);
+    let mut found = search(&whole, &levels, Terms::WHOLE);
     let in_kernel = |(kernel, scope): &&(u32, Scope)| {
         let levels = without(&found, statistics.kernel_levels(*kernel));
-        let least = |(slowdown, loss): (f64, f64)| {
-            slowdown.max(1.0 + loss * whole.typical_ns / scope.typical_ns)
-        };
-        let [large, marked] = MATTERS.map(least);
-        search(
-            scope,
-            &levels,
-            0.5 / searched.len() as f64,
-            large.min(marked),
-        )
+        let weight = scope.typical_ns / whole.typical_ns;
+        search(scope, &levels, Terms::of_kernel(searched.len(), weight))
     };
     let in_kernels: Vec<_> = searched.par_iter().map(in_kernel).collect();
-    for (rank, score) in in_kernels.into_iter().flatten() {
-        let best = found.entry(rank).or_insert(score);
-        *best = best.max(score);
+    let mut given_away_by = BTreeMap::new();
+    for ((kernel, _), in_kernel) in searched.into_iter().zip(in_kernels) {
+        for (rank, score) in in_kernel {
+            if found.get(&rank).is_none_or(|&best| score > best) {
+                found.insert(rank, score);
+                given_away_by.insert(rank, *kernel);
+            }
+        }
     }
 
     let healthy = baseline(&found, levels.clone());
@@ -103,14 +129,12 @@ pub fn find(matrix: &Matrix, statistics: &Statistics) -> Outliers {
     };
     Outliers {
         scores: levels.into_iter().enumerate().map(score).collect(),
-        slow: describe(&found, statistics, &kernels),
+        slow: describe(&found, &given_away_by, statistics, &kernels),
     }
 }
 
-/// The outliers of one scope. `share` is its share of the chances of a false alarm, and
-/// `min_slowdown` the least slowdown that matters in it.
-fn search(scope: &Scope, levels: &[f64], share: f64, min_slowdown: f64) -> Found {
-    let Some(fence) = fence::fence(levels, share) else {
+fn search(scope: &Scope, levels: &[f64], terms: Terms) -> Found {
+    let Some(fence) = fence::fence(levels, terms) else {
         return Found::new();
     };
     let ranks: Vec<_> = (0..levels.len())
@@ -138,7 +162,7 @@ fn search(scope: &Scope, levels: &[f64], share: f64, min_slowdown: f64) -> Found
             &ranks,
             &suspects,
             [centre, fence],
-            share * NOISE_CHANCE,
+            terms.share * NOISE_CHANCE,
         )
     };
     let confirmed = suspects.into_iter().zip(is_confirmed);
@@ -153,7 +177,7 @@ fn search(scope: &Scope, levels: &[f64], share: f64, min_slowdown: f64) -> Found
     };
     let slow: Vec<_> = found.keys().copied().collect();
     for (rank, slowdown) in slow.iter().zip(scope.slowdowns(&slow)) {
-        if slowdown / healthy.median >= min_slowdown {
+        if slowdown / healthy.median >= terms.min_slowdown {
             found.insert(*rank, healthy.score(levels[*rank]));
         } else {
             found.remove(rank);
@@ -207,7 +231,19 @@ fn baseline(found: &Found, levels: Vec<f64>) -> Option<Baseline> {
     Some(Baseline::of(&without(found, levels))?.with_noise_floor(NOISE_FLOOR))
 }
 
-fn describe(found: &Found, statistics: &Statistics, kernels: &[(u32, Scope)]) -> Vec<Outlier> {
+/// What an outlier loses in one kernel.
+struct Loss {
+    ns: f64,
+    kernel: u32,
+    slowdown: f64,
+}
+
+fn describe(
+    found: &Found,
+    given_away_by: &BTreeMap<usize, u32>,
+    statistics: &Statistics,
+    kernels: &[(u32, Scope)],
+) -> Vec<Outlier> {
     if found.is_empty() {
         return Vec::new();
     }
@@ -216,33 +252,40 @@ fn describe(found: &Found, statistics: &Statistics, kernels: &[(u32, Scope)]) ->
         median.filter(|&median| median > 0.0).unwrap_or(1.0)
     };
     let ranks: Vec<_> = found.keys().copied().collect();
-    // For each outlier: the time lost, the kernel, and its slowdown.
-    let losses = |(kernel, scope): &(u32, Scope)| -> Vec<_> {
-        let healthy = healthy(statistics.kernel_levels(*kernel));
-        let loss = |ratio: f64| {
-            (
-                (ratio - healthy) * scope.typical_ns,
-                *kernel,
-                ratio / healthy,
-            )
+    let losses = |&(kernel, ref scope): &(u32, Scope)| -> Vec<_> {
+        let healthy = healthy(statistics.kernel_levels(kernel));
+        let loss = |(rank, ratio): (&usize, f64)| {
+            let ns = match given_away_by.get(rank) {
+                Some(&named) if named == kernel => f64::INFINITY,
+                _ if ratio.is_nan() => f64::NEG_INFINITY,
+                _ => (ratio - healthy) * scope.typical_ns,
+            };
+            Loss {
+                ns,
+                kernel,
+                slowdown: ratio / healthy,
+            }
         };
-        scope.slowdowns(&ranks).into_iter().map(loss).collect()
+        ranks
+            .iter()
+            .zip(scope.slowdowns(&ranks))
+            .map(loss)
+            .collect()
     };
-    let worse = |a: Vec<(f64, u32, f64)>, b: Vec<(f64, u32, f64)>| {
-        let worse =
-            |(a, b): ((f64, _, _), (f64, _, _))| if b.0 > a.0 || a.0.is_nan() { b } else { a };
+    let worse = |a: Vec<Loss>, b: Vec<Loss>| {
+        let worse = |(a, b): (Loss, Loss)| if b.ns > a.ns { b } else { a };
         a.into_iter().zip(b).map(worse).collect()
     };
     let worst = kernels.par_iter().map(losses).reduce_with(worse);
     let ratio = |rank: usize| statistics.ranks[rank].work_ns / statistics.ranks[rank].typical_ns;
     let healthy = healthy((0..statistics.ranks.len()).map(ratio).collect());
     (found.iter().zip(worst.unwrap_or_default()))
-        .map(|((&rank, &score), (_, kernel, kernel_slowdown))| Outlier {
+        .map(|((&rank, &score), loss)| Outlier {
             rank,
             score,
             slowdown: ratio(rank) / healthy,
-            kernel,
-            kernel_slowdown,
+            kernel: loss.kernel,
+            kernel_slowdown: loss.slowdown,
         })
         .collect()
 }

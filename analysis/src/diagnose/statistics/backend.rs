@@ -9,12 +9,12 @@ use foresight_runners::tally::{Card, Plan, Table, Tally};
 
 use super::cpu;
 
-/// Starting the driver and compiling, as measured on an H100.
-const GPU_START_S: f64 = 1.0;
+/// Starting the driver, compiling and stopping, as measured on an H100.
+const GPU_START_S: f64 = 0.5;
 /// From ordinary memory to that card: what one thread copies, and what the link carries.
-const THREAD_BYTES_PER_S: f64 = 8e9;
-const LINK_BYTES_PER_S: f64 = 20e9;
-/// No CPU takes as long over this much as a GPU takes to start.
+const THREAD_BYTES_PER_S: f64 = 4e9;
+const LINK_BYTES_PER_S: f64 = 26e9;
+/// One thread sums this much in a third of that time, so it is not worth a trial.
 const SMALL_BYTES: usize = 256 << 20;
 /// The CPU's speed is measured on this share of the steps.
 const TRIAL_SHARE: usize = 32;
@@ -108,4 +108,29 @@ fn gpu_would_be_faster(table: Table) -> bool {
 /// The kernels take a hundredth of the transfer's time, and are left out.
 fn gpu_s(bytes: usize, threads: usize) -> f64 {
     GPU_START_S + bytes as f64 / LINK_BYTES_PER_S.min(threads as f64 * THREAD_BYTES_PER_S)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gpus_time_counts_its_start_and_the_slower_of_the_threads_and_the_link() {
+        assert_eq!(gpu_s(0, 16), GPU_START_S);
+        assert!(gpu_s(1 << 32, 1) > gpu_s(1 << 32, 2));
+        assert_eq!(gpu_s(1 << 32, 16), gpu_s(1 << 32, 64));
+    }
+
+    #[test]
+    fn a_back_end_is_read_as_it_is_written() {
+        for (backend, _) in NAMES {
+            assert_eq!(backend.to_string().parse(), Ok(backend));
+        }
+        assert!(
+            "tpu"
+                .parse::<Backend>()
+                .unwrap_err()
+                .contains("auto, cpu or gpu")
+        );
+    }
 }

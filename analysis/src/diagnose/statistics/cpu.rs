@@ -292,8 +292,7 @@ impl Sums {
                 self.counts[0][bin as usize % (2 * BINS)] += 1;
             }
             for group in groups {
-                // All are read before any is counted. Where the processor may not guess that a
-                // load is clear of earlier stores, as in many virtual machines, each would wait.
+                // All are read first, so that no load has to wait behind a count.
                 let group: [_; COPIES] = std::array::from_fn(|index| group[index]);
                 for (counts, bin) in self.counts.iter_mut().zip(group) {
                     counts[bin as usize % (2 * BINS)] += 1;
