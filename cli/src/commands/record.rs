@@ -8,6 +8,7 @@ use anyhow::anyhow;
 use clap::value_parser;
 use foresight_models::profile::demangle;
 use foresight_runners::codelet::{self, MAX_MEMORY_BYTES, Recorded, Recording};
+use foresight_runners::process;
 use foresight_runners::unitsight::Options;
 use serde_json::{Value, json};
 
@@ -79,6 +80,7 @@ pub fn run(args: &Args, format: Format) -> Outcome {
     if !recorded.codelets.is_empty() || !recorded.refusals.is_empty() {
         rows(&recorded).print(format)?;
     }
+    process::exit_if_interrupted();
 
     let (count, refused, out) = (
         recorded.codelets.len(),

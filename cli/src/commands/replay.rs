@@ -30,6 +30,9 @@ pub struct Args {
     /// Launch each once and do not time it, for a debugger or a profiler to watch.
     #[arg(long, conflicts_with = "list")]
     once: bool,
+    /// Time a launch even if its result differs, as one with races may.
+    #[arg(long, conflicts_with_all = ["list", "once"])]
+    time_anyway: bool,
     /// The card's number.
     #[arg(long, value_name = "N", default_value_t = 0)]
     device: u32,
@@ -114,6 +117,7 @@ pub fn run(args: &Args, format: Format) -> Outcome {
     Device::get(args.device).map_err(Failure::run)?;
     let mut how = Replay::default();
     (how.device, how.is_timed) = (args.device, !args.once);
+    how.times_wrong_results = args.time_anyway;
     how.tolerance = args.tolerance.get();
     how.time_limit = Duration::from_secs(args.time_limit);
     (how.overrides.grid, how.overrides.block) = (args.grid, args.block);

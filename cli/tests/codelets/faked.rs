@@ -116,6 +116,8 @@ fn a_tolerance_lets_rounding_pass_but_no_integer() {
         results("--tolerance 1e-5 --element f16"),
         ["differs", "differs"]
     );
+    let anyway = desk.run("replay codelets --time-anyway").ends(1, "2 of 2");
+    assert_eq!(anyway.column("time_ns"), ["50000.0"; 2]);
     desk.run("record --out kept --absolute-tolerance 1e-5 -- ./program unsteady")
         .ends(0, "");
     assert_eq!(
@@ -193,4 +195,16 @@ fn a_codelet_is_measured_as_a_workload_unless_its_result_is_wrong() {
         .ends(1, "codelet/000-counts full: it does not reproduce");
     let row = ["set", "workload", "kernel", "time_ns"].map(|name| run.column(name).concat());
     assert_eq!(row, ["codelet", "001-linked", "linked", "50000.0"]);
+}
+
+#[test]
+#[ignore = "needs NVIDIA's headers"]
+fn the_stacks_of_gccs_openmp_are_not_compared_and_its_data_is() {
+    let desk = Desk::faked();
+    let run = desk.run("record -- ./program main$_omp_fn$0").ends(0, "");
+    assert_eq!(run.column("result"), ["exact"]);
+    assert_eq!(
+        desk.run("replay codelets --grid 1").column("result"),
+        ["differs"]
+    );
 }

@@ -51,6 +51,7 @@ KERNEL(unsteady, 8) { ARGUMENT(0, float*)[5] = std::getenv("FORESIGHT_RECORD") ?
 KERNEL(counts, 8) { ARGUMENT(0, int*)[5] = std::getenv("FORESIGHT_RECORD") ? 1000000 : 1000001; }
 KERNEL(offset, 8) { ARGUMENT(0, float*)[1ll << 34]++; }
 KERNEL(textured, 8) { ARGUMENT(0, float*)[0] = std::getenv("FAKE_TEXEL") ? 7 : 0; }
+KERNEL(main$_omp_fn$0, 8, 8, 8) { ARGUMENT(0, int*)[0] = config->gridDimX, ARGUMENT(1, int*)[0] = getpid(); }
 KERNEL(hangs, 8) { ARGUMENT(0, float*)[0] = std::getenv("FAKE_HANGS") ? sleep(600) : 1; }
 #else
 CUmodule module;
@@ -104,6 +105,8 @@ void step(const std::string& name) {
         cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096);
         launch(kernel, out);
         config.numAttrs = config.sharedMemBytes = 0;
+    } else if (name == "main$_omp_fn$0") {
+        launch(kernel, out, filled(0), size_t{128});
     } else if (name == "crash") {
         std::abort();
     } else {

@@ -1,62 +1,139 @@
 //! The symbols of a cubin, which is a 64-bit little-endian ELF file.
 
-/// `SHT_SYMTAB`.
-const SYMBOL_TABLE: usize = 2;
+use std::collections::BTreeSet;
+use std::ffi::CStr;
+
 const SYMBOL_BYTES: usize = 24;
 /// `STT_FUNC` and `STT_SECTION`.
 const FUNCTION: usize = 2;
 const SECTION: usize = 3;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Function,
-    /// `__device__`, `__constant__` or `__managed__`.
-    Variable,
-    /// Supplied by the driver, as `malloc` is.
-    Imported,
+/// A damaged file has no symbols.
+#[derive(Clone, Copy)]
+pub struct Cubin<'a>(pub &'a [u8]);
+
+struct Symbol<'a> {
+    name: &'a str,
+    kind: usize,
+    /// Zero for what the driver supplies, as it does `malloc`.
+    section: usize,
+    bytes: usize,
 }
 
-/// Each symbol's name and kind. A damaged file has none.
-pub fn symbols(cubin: &[u8]) -> Vec<(&str, Kind)> {
-    read(cubin).unwrap_or_default()
+fn number(bytes: &[u8], at: usize, width: usize) -> Option<usize> {
+    let digits = bytes.get(at..)?.get(..width)?.iter().rev();
+    Some(digits.fold(0, |sum, &byte| sum << 8 | usize::from(byte)))
 }
 
-fn read(cubin: &[u8]) -> Option<Vec<(&str, Kind)>> {
-    let number = |at: usize, bytes: usize| {
-        let digits = cubin.get(at..)?.get(..bytes)?.iter().rev();
-        Some(digits.fold(0, |sum, &byte| sum << 8 | usize::from(byte)))
-    };
-    let header = |index: usize| number(0x28, 8)?.checked_add(index * number(0x3a, 2)?);
-    let field = |index, at: usize, bytes| number(header(index)?.checked_add(at)?, bytes);
-    let text = |table, at: usize| {
-        let start = cubin.get(field(table, 0x18, 8)?..)?.get(at..)?;
-        std::ffi::CStr::from_bytes_until_nul(start)
-            .ok()?
-            .to_str()
-            .ok()
-    };
-    let table = (0..number(0x3c, 2)?).find(|&index| field(index, 4, 4) == Some(SYMBOL_TABLE))?;
-    let (start, names) = (field(table, 0x18, 8)?, field(table, 0x28, 4)?);
-    let bytes = cubin.get(start..)?.get(..field(table, 0x20, 8)?)?.len();
-    let symbol = |at: usize| {
-        let (section, size) = (number(at + 6, 2)?, number(at + 16, 8)?);
-        let kind = match number(at + 4, 1)? & 0xf {
-            FUNCTION if section == 0 => Kind::Imported,
-            FUNCTION => Kind::Function,
-            SECTION => return None,
-            _ => {
-                let section = text(number(0x3e, 2)?, field(section, 0, 4)?)?;
-                let holds_variables =
-                    section.starts_with(".nv.global") || section == ".nv.constant3";
-                (holds_variables && size > 0).then_some(Kind::Variable)?
+fn text(table: &[u8], at: usize) -> Option<&str> {
+    CStr::from_bytes_until_nul(table.get(at..)?)
+        .ok()?
+        .to_str()
+        .ok()
+}
+
+impl<'a> Cubin<'a> {
+    fn header(self, section: usize) -> Option<&'a [u8]> {
+        let headers = self.0.get(number(self.0, 0x28, 8)?..)?;
+        headers.get(section * number(self.0, 0x3a, 2)?..)
+    }
+
+    fn contents(self, section: usize) -> Option<&'a [u8]> {
+        let header = self.header(section)?;
+        self.0
+            .get(number(header, 0x18, 8)?..)?
+            .get(..number(header, 0x20, 8)?)
+    }
+
+    fn name(self, section: usize) -> Option<&'a str> {
+        text(
+            self.contents(number(self.0, 0x3e, 2)?)?,
+            number(self.header(section)?, 0, 4)?,
+        )
+    }
+
+    fn section(self, name: &str) -> Option<&'a [u8]> {
+        self.contents((0..number(self.0, 0x3c, 2)?).find(|&index| self.name(index) == Some(name))?)
+    }
+
+    /// In the order of their numbers.
+    fn symbols(self) -> impl Iterator<Item = Symbol<'a>> {
+        let [table, names] =
+            [".symtab", ".strtab"].map(|name| self.section(name).unwrap_or_default());
+        table.chunks_exact(SYMBOL_BYTES).map(move |entry| {
+            let field = |at, width| number(entry, at, width).unwrap_or_default();
+            Symbol {
+                name: text(names, field(0, 4)).unwrap_or_default(),
+                kind: field(4, 1) & 0xf,
+                section: field(6, 2),
+                bytes: field(16, 8),
             }
-        };
-        Some((text(names, number(at, 4)?)?, kind))
-    };
-    Some(
-        (start..start + bytes)
-            .step_by(SYMBOL_BYTES)
-            .filter_map(symbol)
-            .collect(),
-    )
+        })
+    }
+
+    pub fn defines(self, function: &str) -> bool {
+        self.symbols()
+            .any(|symbol| symbol.name == function && symbol.kind == FUNCTION && symbol.section != 0)
+    }
+
+    /// The `__device__`, `__constant__` and `__managed__` ones.
+    pub fn variables(self) -> impl Iterator<Item = &'a str> {
+        let holds_variables =
+            |section: &str| section.starts_with(".nv.global") || section == ".nv.constant3";
+        let sized = self
+            .symbols()
+            .filter(|symbol| symbol.kind != SECTION && symbol.bytes > 0);
+        sized
+            .filter(move |symbol| self.name(symbol.section).is_some_and(holds_variables))
+            .map(|symbol| symbol.name)
+    }
+
+    /// Whether `caller` leads to `callee` in the table of direct calls, which is pairs of symbols.
+    pub fn calls(self, caller: &str, callee: &str) -> bool {
+        let find = |name| self.symbols().position(|symbol| symbol.name == name);
+        let pairs = self
+            .section(".nv.callgraph")
+            .unwrap_or_default()
+            .chunks_exact(8);
+        let calls: BTreeSet<_> = pairs
+            .filter_map(|pair| number(pair, 0, 4).zip(number(pair, 4, 4)))
+            .collect();
+        let (mut reached, mut waiting) = (BTreeSet::new(), Vec::from_iter(find(caller)));
+        while let Some(from) = waiting.pop() {
+            let called = calls.range((from, 0)..(from + 1, 0)).map(|&(_, to)| to);
+            waiting.extend(called.filter(|&to| reached.insert(to)));
+        }
+        find(callee).is_some_and(|callee| reached.contains(&callee))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs libnvrtc"]
+    fn a_real_cubin_tells_its_kernels_variables_and_calls_and_a_cut_one_does_not_panic() {
+        let source = r#"__constant__ int fixed; static __device__ int set = 1; __device__ int* unset;
+            __device__ __noinline__ void grow() { unset = (int*)malloc(fixed + set++); }
+            extern "C" __global__ void grows() { grow(); }
+            extern "C" __global__ void stays() { __shared__ volatile int tile; tile = fixed; }"#;
+        let compiled =
+            foresight_runners::cuda::nvrtc::compile(source, "a.cu", "9.0".parse().unwrap())
+                .unwrap();
+        let cubin = Cubin(compiled.bytes());
+        assert_eq!(
+            ["grows", "malloc", "fixed"].map(|name| cubin.defines(name)),
+            [true, false, false]
+        );
+        assert_eq!(
+            Vec::from_iter(BTreeSet::from_iter(cubin.variables())),
+            ["fixed", "set", "unset"]
+        );
+        assert_eq!(
+            ["grows", "stays"].map(|name| cubin.calls(name, "malloc")),
+            [true, false]
+        );
+        assert!((0..cubin.0.len() / 2).all(|end| !Cubin(&cubin.0[..end]).defines("grows")));
+    }
 }

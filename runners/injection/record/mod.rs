@@ -8,11 +8,12 @@ mod gate;
 mod modules;
 mod recorder;
 mod spool;
+mod walk;
 
 use std::cell::Cell;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::{env, process};
 
 use crate::sys::callbacks::Event as Call;
@@ -67,6 +68,11 @@ fn handle(event: Event<'_>) {
     };
     match event {
         Event::Change(change) => note(change),
+        Event::OldLaunch(api) => {
+            static SAID: Once = Once::new();
+            let reason = || Error::new(format!("{api} is deprecated, and is not recorded"));
+            SAID.call_once(|| lock(recorder).refuse("some launches", &reason()));
+        }
         Event::Call(call, number) => enter(recorder, call, number),
         Event::Returned {
             call,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::elf::{self, Kind};
+use super::elf::Cubin;
 use crate::sys::driver::Handle;
 use crate::sys::image::Image;
 use crate::sys::inspect::Settings;
@@ -44,8 +44,7 @@ impl Modules {
             .or(self.libraries.get(&settings.module).copied());
         let of_library = library.and_then(|library| self.images.get(&library));
         let mut source = self.images.get(&settings.module).or(of_library).cloned();
-        let defines_it =
-            |cubin: &&Arc<[u8]>| elf::symbols(cubin).contains(&(kernel, Kind::Function));
+        let defines_it = |cubin: &&Arc<[u8]>| Cubin(cubin).defines(kernel);
         let cubins: Vec<Arc<[u8]>> = match source.take_if(|image| image.is_cubin()) {
             Some(image) => vec![image.bytes().into()],
             None => self.cubins.iter().filter(defines_it).cloned().collect(),
@@ -56,16 +55,15 @@ impl Modules {
                 "its module cannot be identified: {found} of those loaded have a kernel of its name"
             )));
         }
-        let symbols: Vec<_> = cubins
-            .iter()
-            .flat_map(|cubin| elf::symbols(cubin))
-            .collect();
-        let variables = symbols.iter().filter(|(_, kind)| *kind == Kind::Variable);
+        let parsed = || cubins.iter().map(|cubin| Cubin(cubin));
         Ok(Code {
             cubin: (cubins.len() == 1).then(|| cubins[0].clone()),
             source,
-            variables: variables.map(|&(name, _)| name.into()).collect(),
-            uses_heap: symbols.contains(&("malloc", Kind::Imported)),
+            variables: parsed()
+                .flat_map(Cubin::variables)
+                .map(String::from)
+                .collect(),
+            uses_heap: parsed().any(|cubin| cubin.calls(kernel, "malloc")),
         })
     }
 }

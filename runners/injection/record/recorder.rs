@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::env;
 use std::path::Path;
 
-use super::capture::{Capture, Scope};
+use super::capture::Capture;
 use super::spool::Spool;
+use super::walk::Scope;
 use crate::collector::{failure, identity, refuse_collective};
 use crate::journal::{Journal, Object};
 use crate::protocol;

@@ -27,6 +27,13 @@ pub struct Content {
 }
 
 impl Content {
+    pub fn zeros(bytes: u64) -> Self {
+        Self {
+            bytes,
+            pieces: vec![None; (bytes as usize).div_ceil(PIECE_BYTES)],
+        }
+    }
+
     pub fn describe(&self) -> Object {
         let place = |piece: &Option<u64>| piece.map_or("null".into(), |at| format!("\"{at}\""));
         let pieces: Vec<String> = self.pieces.iter().map(place).collect();

@@ -15,6 +15,14 @@ use super::inspect;
 const RESOURCE: u32 = 3;
 const MODULE_LOADED: u32 = 6;
 
+/// The ways to launch that CUDA has deprecated.
+const OLD_LAUNCHES: [&str; 4] = [
+    "cuLaunch",
+    "cuLaunchGrid",
+    "cuLaunchGridAsync",
+    "cuLaunchCooperativeKernelMultiDevice",
+];
+
 pub enum Event<'a> {
     /// A call of the program's, with the number that its `Returned` will have.
     Call(callbacks::Event<'a>, u32),
@@ -23,6 +31,8 @@ pub enum Event<'a> {
         has_succeeded: bool,
     },
     Change(Change<'a>),
+    /// A launch by one of [`OLD_LAUNCHES`].
+    OldLaunch(&'a str),
 }
 
 /// A change to what the driver holds. A loss comes before its call, and a gain after it.
@@ -120,6 +130,9 @@ unsafe extern "C" fn callback(handler: *const (), domain: u32, _: u32, data: *co
             let api = CStr::from_ptr(call.function).to_str().unwrap_or_default();
             let api = api.trim_end_matches("_ptsz").trim_end_matches("_v2");
             let has_succeeded = call.site != ENTER && *call.status == 0;
+            if has_succeeded && OLD_LAUNCHES.contains(&api) {
+                send(Event::OldLaunch(api));
+            }
             let change = match call.site {
                 ENTER => loss(api, call.arguments.cast()),
                 _ if has_succeeded => gain(api, call.arguments.cast()),

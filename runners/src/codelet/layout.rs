@@ -89,6 +89,7 @@ mod tests {
             Region {
                 address,
                 location,
+                is_scratch: false,
                 memory: Change {
                     after: before.clone(),
                     before,

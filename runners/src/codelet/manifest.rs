@@ -87,6 +87,9 @@ pub struct Variable {
 pub struct Region {
     pub address: u64,
     pub location: Location,
+    /// It is stored as zeros, and not compared.
+    #[serde(default)]
+    pub is_scratch: bool,
     pub memory: Change,
 }
 

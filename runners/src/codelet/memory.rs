@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rayon::prelude::*;
 
-use super::manifest::{Change, Content};
+use super::manifest::{Change, Content, Region};
 use super::replayer::Rig;
 use super::{Codelet, Comparison, Error, Tolerance, layout, pieces};
 use crate::cuda::virtual_memory::{Mapping, Reservation, Span};
@@ -25,6 +25,7 @@ struct States {
 pub struct Memory {
     pages: Vec<(Mapping, States)>,
     _addresses: Vec<Reservation>,
+    scratch: Vec<Span>,
     /// The variables' values one after another, and room to gather them in.
     values: States,
     gathered: Buffer,
@@ -124,8 +125,14 @@ impl Memory {
             variables.push((variable.name.clone(), bytes, recorded));
             bytes += variable.padded_bytes();
         }
+        let scratch = manifest.regions.iter().filter(|region| region.is_scratch);
+        let span = |region: &Region| Span {
+            address: region.address,
+            bytes: region.memory.before.bytes,
+        };
         Ok(Self {
             pages,
+            scratch: scratch.map(span).collect(),
             _addresses: addresses,
             values: States::load(&rig, codelet, bytes, &[(0, &manifest.variable_memory)])?,
             gathered: context.alloc(bytes as usize)?,
@@ -187,18 +194,26 @@ impl Memory {
         for (mapping, states) in &self.pages {
             mapping.span.copy_from(states.before.span())?;
         }
-        for &(_, offset, live) in &self.variables {
+        for &(_, offset, live) in self
+            .variables
+            .iter()
+            .filter(|(name, ..)| !is_virtual_table(name))
+        {
             live.copy_from(self.values.before.span().part(offset, live.bytes))?;
         }
         self.rig.bench.context.synchronize()
     }
 
     pub fn compare(&self, tolerance: Option<Tolerance>) -> Result<Comparison, CudaError> {
-        for &(_, offset, live) in &self.variables {
-            self.gathered
-                .span()
-                .part(offset, live.bytes)
-                .copy_from(live)?;
+        self.scratch.iter().try_for_each(|span| span.clear())?;
+        for (name, offset, live) in &self.variables {
+            let part = |values: Span| values.part(*offset, live.bytes);
+            let found = if is_virtual_table(name) {
+                part(self.values.expected())
+            } else {
+                *live
+            };
+            part(self.gathered.span()).copy_from(found)?;
         }
         self.result.clear()?;
         let (element, relative, absolute) = tolerance.map_or((EXACT, 0.0, 0.0), |t| {
@@ -251,6 +266,11 @@ impl Memory {
             None => format!("{address:#x}"),
         }
     }
+}
+
+/// Such a table stays as the driver loads it, since each build of a module has its functions elsewhere.
+fn is_virtual_table(mangled: &str) -> bool {
+    mangled.starts_with("_ZTV")
 }
 
 /// As `foresight_relocate`. Each move is a variable's old address, its size and its new address.

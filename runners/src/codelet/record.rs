@@ -110,60 +110,68 @@ pub fn record(
         return Ok(recorded);
     }
     progress(&format!("packing {} launches", launches.len()));
-    let (mut packer, mut codelets) = (Packer::new(&scratch), Vec::new());
+    let (mut packer, mut packed) = (Packer::new(&scratch), Vec::new());
     let digits = launches.len().to_string().len().max(3);
     for (index, launch) in launches.iter().enumerate() {
-        let number = format!("{index:0digits$}");
-        codelets.push(packer.pack(launch, recording.tolerance, out, &number)?);
+        match packer.pack(
+            launch,
+            recording.tolerance,
+            out,
+            &format!("{index:0digits$}"),
+        ) {
+            Ok(codelet) => packed.push((codelet, launch)),
+            Err(error) => recorded.refuse(launch, error.to_string()),
+        }
     }
     drop(scratch);
 
     progress("replaying each codelet once");
-    let mut codelets = codelets.as_slice();
-    for on_card in launches.chunk_by(|a, b| a.uuid == b.uuid) {
-        let these = codelets.split_off(..on_card.len()).unwrap_or_default();
-        try_codelets(these, on_card, recording, &mut recorded)?;
+    for on_card in packed.chunk_by(|(_, a), (_, b)| a.uuid == b.uuid) {
+        let codelets: Vec<_> = on_card.iter().map(|(codelet, _)| codelet.clone()).collect();
+        for ((codelet, launch), answer) in on_card.iter().zip(try_on(&on_card[0].1.uuid, &codelets))
+        {
+            match lack(&answer, &launch.hazards, recording.all_memory) {
+                None => recorded
+                    .codelets
+                    .push((codelet.clone(), answer.map(|one| one.comparison))),
+                Some(reason) => {
+                    fs::remove_dir_all(codelet.path()).map_err(Error::file(codelet.path()))?;
+                    recorded.refuse(launch, reason);
+                }
+            }
+        }
     }
     Ok(recorded)
 }
 
-/// Replays `codelets` on the one card that their `launches` ran on.
-fn try_codelets(
-    codelets: &[Codelet],
-    launches: &[Captured],
-    recording: &Recording,
-    recorded: &mut Recorded,
-) -> Result<(), Error> {
-    let is_its_card = |card: &Device| {
+impl Recorded {
+    fn refuse(&mut self, launch: &Captured, reason: String) {
+        let what = demangle(&launch.manifest.launch.kernel);
+        self.refusals.push(Refusal { what, reason });
+    }
+}
+
+/// Replays each of `codelets` once, on the card that they were recorded on.
+fn try_on(uuid: &str, codelets: &[Codelet]) -> Vec<Result<Replayed, String>> {
+    // The first three letters say whether it is a GPU or a part of one.
+    let is_that_card = |card: &Device| {
         card.visible_name()
-            .is_ok_and(|name| name.get(3..) == launches[0].uuid.get(3..))
+            .is_ok_and(|name| name.get(3..) == uuid.get(3..))
     };
     let card = Device::all()
         .unwrap_or_default()
         .into_iter()
-        .find(is_its_card);
+        .find(is_that_card);
     let how = Replay {
         device: card.map_or(0, |card| card.ordinal),
         is_timed: false,
         ..Replay::default()
     };
     let mut answers = Vec::new();
-    replay(codelets, &how, &mut |_, answer| answers.push(answer))?;
-    for ((codelet, launch), answer) in codelets.iter().zip(launches).zip(answers) {
-        match lack(&answer, &launch.hazards, recording.all_memory) {
-            None => recorded
-                .codelets
-                .push((codelet.clone(), answer.map(|one| one.comparison))),
-            Some(reason) => {
-                fs::remove_dir_all(codelet.path()).map_err(Error::file(codelet.path()))?;
-                recorded.refusals.push(Refusal {
-                    what: demangle(&codelet.launch().kernel),
-                    reason,
-                });
-            }
-        }
+    if let Err(error) = replay(codelets, &how, &mut |_, answer| answers.push(answer)) {
+        answers.resize(codelets.len(), Err(format!("it was not replayed: {error}")));
     }
-    Ok(())
+    answers
 }
 
 /// What a first replay shows that the codelet lacks. A result that only differs is kept unless there

@@ -184,14 +184,6 @@ impl Replayer {
     /// # Errors
     /// As [`check`](Self::check), or [`Error::WrongOutput`] for its first launch or its last.
     pub fn time(&mut self, overrides: &Overrides) -> Result<Timing, Error> {
-        self.sample(overrides)
-            .map(|(timed, comparison)| Timing::new(timed, comparison))
-    }
-
-    pub(super) fn sample(
-        &mut self,
-        overrides: &Overrides,
-    ) -> Result<((Summary, String), Comparison), Error> {
         let right = |found: Comparison| {
             if found.passes() {
                 Ok(found)
@@ -200,6 +192,15 @@ impl Replayer {
             }
         };
         right(self.check(overrides)?)?;
+        let (timed, comparison) = self.sample(overrides)?;
+        Ok(Timing::new(timed, right(comparison)?))
+    }
+
+    /// The time with its timer's name, and how the last launch compared.
+    pub(super) fn sample(
+        &mut self,
+        overrides: &Overrides,
+    ) -> Result<((Summary, String), Comparison), Error> {
         let (function, configuration) = self.prepare(overrides)?;
         let Rig { bench, timer, .. } = &*self.rig;
         let timer = timer
@@ -217,7 +218,7 @@ impl Replayer {
         };
         cold()?;
         let timed = (until_stable(cold)?, timer.name.into());
-        Ok((timed, right(self.memory.compare(self.tolerance)?)?))
+        Ok((timed, self.memory.compare(self.tolerance)?))
     }
 
     /// The codelet's module for this card, compiled from its PTX with a register limit.

@@ -45,6 +45,8 @@ pub struct Replay {
     pub device: u32,
     /// Otherwise each launch is made once, and only checked.
     pub is_timed: bool,
+    /// Otherwise a launch with a wrong result is not timed.
+    pub times_wrong_results: bool,
     /// In place of each codelet's own.
     pub tolerance: Option<Tolerance>,
     pub overrides: Overrides,
@@ -57,6 +59,7 @@ impl Default for Replay {
         Self {
             device: 0,
             is_timed: true,
+            times_wrong_results: false,
             tolerance: None,
             overrides: Overrides::default(),
             time_limit: Request::default().time_limit,
@@ -72,7 +75,6 @@ pub struct Replayed {
 }
 
 impl Replayed {
-    /// A launch with a wrong result is not timed.
     pub fn timing(&self) -> Option<Timing> {
         Some(Timing::new(self.timed.clone()?, self.comparison.clone()))
     }
@@ -216,20 +218,25 @@ impl Order {
     }
 
     fn run(&self, replayer: &mut Replayer) -> Result<Replayed, Error> {
-        let untimed = |comparison| Replayed {
+        let Replay {
+            is_timed,
+            times_wrong_results,
+            ref overrides,
+            ..
+        } = self.replay;
+        let deserves_time = |found: &Comparison| times_wrong_results || found.passes();
+        let first = replayer.check(overrides)?;
+        if !is_timed || !deserves_time(&first) {
+            return Ok(Replayed {
+                comparison: first,
+                timed: None,
+            });
+        }
+        let (timed, last) = replayer.sample(overrides)?;
+        let comparison = if first.passes() { last } else { first };
+        Ok(Replayed {
+            timed: deserves_time(&comparison).then_some(timed),
             comparison,
-            timed: None,
-        };
-        if !self.replay.is_timed {
-            return replayer.check(&self.replay.overrides).map(untimed);
-        }
-        match replayer.sample(&self.replay.overrides) {
-            Ok((timed, comparison)) => Ok(Replayed {
-                comparison,
-                timed: Some(timed),
-            }),
-            Err(Error::WrongOutput(comparison)) => Ok(untimed(comparison)),
-            Err(error) => Err(error),
-        }
+        })
     }
 }
