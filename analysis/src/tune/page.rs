@@ -9,7 +9,7 @@ use foresight_reports::{Cell, Column, Figure, Page, Section, Table};
 
 use super::{Outcome, Search, Space, Trial};
 
-/// The plot ends at this multiple of the best time, so that the last gains can be seen.
+/// The plot ends by this multiple of the best time, so that the last gains can be seen.
 const PLOTTED_RATIO: f64 = 3.0;
 const LISTED: usize = 10;
 
@@ -85,7 +85,9 @@ fn convergence(
     (best_ms, original_ms): (f64, Option<f64>),
 ) -> Figure {
     let last = evaluations as f64;
-    let top_ms = (best_ms * PLOTTED_RATIO).max(original_ms.unwrap_or(0.0));
+    let cut_ms = (best_ms * PLOTTED_RATIO).max(original_ms.unwrap_or(0.0));
+    let drawn = timed.iter().map(|timed| timed.2).filter(|&ms| ms <= cut_ms);
+    let top_ms = drawn.chain(original_ms).fold(best_ms, f64::max);
     let (x, y) = (
         Axis::linear("evaluation", last, number),
         Axis::linear("time, ms", top_ms, number),
@@ -105,7 +107,7 @@ fn convergence(
     plot.line(steps.into_iter().chain([(last, best_ms)]), colour(1));
     let mut figure = Figure::new(format!(
         "Convergence. Candidates over {} are not drawn.",
-        duration(top_ms * 1e6)
+        duration(cut_ms * 1e6)
     ));
     figure.key("a candidate", colour(0));
     figure.key("the best so far", colour(1));

@@ -83,6 +83,7 @@ KERNEL(spreads) {
     for (int i = std::min(N, BLOCKS * THREADS) - 1; i > 0; i--) VALUES[i] += VALUES[i - 1];
     fake_ms = 1e-7f * BLOCKS * THREADS * (THREADS == 64 ? 0.5f : 1) * (fake_carve_out == 0 ? 0.8f : 1);
 }
+KERNEL(idles) { fake_ms = 1e-4f * THREADS; }
 // Smaller blocks are faster, and wrong from its second launch on.
 KERNEL(betrays) {
     VALUES[1] += VALUES[1] ? THREADS : 1;

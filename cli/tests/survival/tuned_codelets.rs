@@ -89,3 +89,17 @@ fn version_1_shapes_are_applied_and_later_or_unsound_ones_are_refused() {
         assert!(said.err.contains(cure), "{said:?}");
     }
 }
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn a_launch_that_changes_nothing_keeps_its_shape_unless_shapes_are_named() {
+    let lab = recorded("idles");
+    let said = run(&mut lab.foresight("tune codelets --registers 32 --format json"));
+    assert_eq!(row(&said)["speed_up"], 1.0);
+    assert!(
+        said.err.contains("changes no memory") && said.err.contains("no PTX"),
+        "{said:?}"
+    );
+    let said = run(&mut lab.foresight("tune codelets --threads 128 --format json"));
+    assert_eq!(row(&said)["speed_up"], 2.0);
+}

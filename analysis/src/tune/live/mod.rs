@@ -109,6 +109,8 @@ pub struct Tuned {
     pub rematches: Vec<(usize, Rematch)>,
     pub winner: Option<Winner>,
     pub has_prior: bool,
+    /// What was left out of the search, and why.
+    pub warnings: Vec<&'static str>,
     /// The time for which cards were held, in earlier runs too.
     pub cost_s: f64,
 }
@@ -123,11 +125,19 @@ pub fn tune_codelet(
     options: &Options,
 ) -> Result<Tuned, LiveError> {
     let (launch, original) = (codelet.launch(), LaunchSettings::of(codelet));
+    let is_chosen = !(options.choices.threads.is_empty() && options.choices.blocks.is_empty());
+    let fixed_shape = if launch.cluster.is_some() {
+        Some("it is launched in clusters, so its shape is kept")
+    } else if !codelet.changes_memory() && !is_chosen {
+        Some("it changes no memory, so no other shape can be checked: record another --occurrence")
+    } else {
+        None
+    };
     let mut facts = Facts {
         original,
         max_threads: launch.max_threads_per_block,
         limitable_registers: codelet.has_ptx().then_some(launch.registers_per_thread),
-        may_reshape: launch.cluster.is_none() && codelet.changes_memory(),
+        may_reshape: fixed_shape.is_none(),
         sm_count: tuner.gpu().parameters.sm_count,
         loops_over_blocks: false,
         loops_over_threads: false,
@@ -154,7 +164,14 @@ pub fn tune_codelet(
     }
     let launches = facts.candidates(&options.choices);
     let candidates = Candidates::recorded(codelet, options.tolerance, launches)?;
-    run.search(codelet.name(), candidates, original_ns)
+    let mut tuned = run.search(codelet.name(), candidates, original_ns)?;
+    tuned.warnings.extend(fixed_shape);
+    if !options.choices.registers.is_empty() && !codelet.has_ptx() {
+        tuned
+            .warnings
+            .push("it has no PTX, so its registers cannot be limited");
+    }
+    Ok(tuned)
 }
 
 /// Searches the values that a manifest lists under `[tune]`, at one of its sizes.
@@ -264,6 +281,11 @@ impl<'a> Run<'a> {
             failures: self.failures,
             rematches,
             has_prior: predicted.is_some(),
+            warnings: Vec::from_iter(
+                (options.profile.is_some() && predicted.is_none()).then_some(
+                    "it had no prior: the profile has no such launch that ForeSight can predict",
+                ),
+            ),
             cost_s: self.cost_s,
         })
     }

@@ -61,6 +61,9 @@ fn section(tuned: &Tuned) -> Section {
         duration(tuned.original_ns)
     ));
 
+    let warned = |section: Section, warning| section.text(format!("Warning: {warning}."));
+    let section = tuned.warnings.iter().fold(section, warned);
+
     // One that failed only when it was measured again is not drawn as the best.
     let mut trials = tuned.trials.clone();
     let columns = [

@@ -124,7 +124,7 @@ pub fn run(args: &Args, format: Format) -> Outcome {
             Target::Source(tunable) => live::tune_source(&tuner, tunable, &flags.size, &options),
         };
         process::exit_if_interrupted();
-        report(target.name(), &tuned, options.profile.is_some());
+        report(target.name(), &tuned);
         tuned.map_err(|error| error.to_string())
     };
     let mut results = Vec::new();
@@ -258,14 +258,12 @@ fn tuner(flags: &Flags) -> Result<Tuner, Failure> {
     Tuner::on_cluster(cluster, gpu, out).map_err(failure)
 }
 
-fn report(name: &str, tuned: &Result<Tuned, live::LiveError>, has_profile: bool) {
+fn report(name: &str, tuned: &Result<Tuned, live::LiveError>) {
     match tuned {
         Err(error) => eprintln!("{name}: not tuned: {error}"),
         Ok(tuned) => {
-            if has_profile && !tuned.has_prior {
-                eprintln!(
-                    "warning: {name} had no prior: ForeSight can predict no such launch in --profile"
-                );
+            for warning in &tuned.warnings {
+                eprintln!("warning: {name}: {warning}");
             }
             let ending = tuned
                 .winner
