@@ -92,6 +92,33 @@ fn a_healthy_run_has_empty_lists() {
 }
 
 #[test]
+fn a_trace_that_is_cut_within_an_iteration_is_named_and_makes_no_other_rank_slow() {
+    let launch = |index: usize| {
+        let (start_us, step) = (index * 100, index / 40);
+        json!({"ph": "X", "name": "k", "ts": start_us, "dur": 90, "args": {"step": step}})
+    };
+    let trace = json!({"traceEvents": Vec::from_iter((0..80).map(launch))}).to_string();
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("rank-0.json"), &trace).unwrap();
+    fs::write(
+        folder.path().join("rank-1.json"),
+        &trace[..trace.len() * 6 / 10],
+    )
+    .unwrap();
+    let run = diagnose(
+        &folder,
+        ". --barriers iterations --show ranks --format json",
+    );
+    assert!(run.stderr.contains("rank 1 is cut off"), "{}", run.stderr);
+    assert_eq!(run.json()[0]["slowdown"], 1.0);
+    let found = diagnose(&folder, ". --barriers iterations --format json").json();
+    assert_eq!(
+        (&found["saving_fraction"], &found["cut_off_ranks"]),
+        (&json!(0.0), &json!([1]))
+    );
+}
+
+#[test]
 fn the_verdict_names_the_ranks_and_the_rack_and_lists_the_savings_in_order() {
     let verdict = diagnose(&job(&SLOW), "events.csv --topology xnames.csv --fix 16-18").stdout;
     let mut rest = verdict.as_str();

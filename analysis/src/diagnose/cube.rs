@@ -22,6 +22,11 @@ pub(super) struct Slot {
 }
 
 impl Slot {
+    /// Whether both are launches of one kernel in one iteration.
+    pub fn is_repeat(&self, other: &Self) -> bool {
+        (self.iteration, self.name, self.is_call) == (other.iteration, other.name, other.is_call)
+    }
+
     pub fn mean_ns(&self) -> f64 {
         self.sum_ns / f64::from(self.ranks)
     }
@@ -32,6 +37,8 @@ impl Slot {
 pub(super) struct Launch {
     /// An index into [`Events::ranks`].
     pub rank: u32,
+    /// An index into the rank's timeline.
+    pub place: u32,
     pub slot: u32,
     pub operation: u32,
     pub duration_ns: f64,
@@ -47,8 +54,8 @@ pub(super) struct Cube<'a> {
     /// By iteration, and then by name.
     pub slots: Vec<Slot>,
     /// The slot of each event of a rank. Neighbours that launch the same share one list.
-    patterns: Vec<Vec<u32>>,
-    pattern_of: Vec<u32>,
+    pub patterns: Vec<Vec<u32>>,
+    pub pattern_of: Vec<u32>,
 }
 
 impl<'a> Cube<'a> {
@@ -93,7 +100,7 @@ impl<'a> Cube<'a> {
 
     fn filled(&self, mut slots: Vec<Slot>) -> Vec<Slot> {
         for rank in 0..self.ranks() {
-            for (_, launch) in self.launches(rank) {
+            for launch in self.launches(rank) {
                 let slot = &mut slots[launch.slot as usize];
                 slot.ranks += 1;
                 slot.sum_ns += launch.duration_ns;
@@ -111,7 +118,7 @@ impl<'a> Cube<'a> {
         &self.slots[launch.slot as usize]
     }
 
-    /// The event at a place that [`launches`](Self::launches) gives.
+    /// One of [`launches`](Self::launches), by its place.
     pub fn launch(&self, rank: usize, place: u32) -> Launch {
         let (row, all) = (
             self.events.rows(rank).start + place as usize,
@@ -119,35 +126,44 @@ impl<'a> Cube<'a> {
         );
         Launch {
             rank: rank as u32,
+            place,
             slot: self.patterns[self.pattern_of[rank] as usize][place as usize],
             operation: all.operation[row],
             duration_ns: all.duration_ns[row] as f64,
         }
     }
 
-    /// A rank's events that are in an iteration, each with its place in the rank's timeline.
-    pub fn launches(&self, rank: usize) -> impl Iterator<Item = (usize, Launch)> {
+    /// A rank's events that are in an iteration.
+    pub fn launches(&self, rank: usize) -> impl Iterator<Item = Launch> {
         let timeline = self.events.timeline(rank);
         let slots = &self.patterns[self.pattern_of[rank] as usize];
-        let launch = move |((&slot, &operation), &duration_ns): ((&u32, &u32), &u64)| Launch {
-            rank: rank as u32,
-            slot,
-            operation,
-            duration_ns: duration_ns as f64,
-        };
         (slots
             .iter()
             .zip(timeline.operation)
-            .zip(timeline.duration_ns))
-        .map(launch)
-        .enumerate()
-        .filter(|(_, launch)| launch.slot != NO_SLOT)
+            .zip(timeline.duration_ns)
+            .enumerate())
+        .map(move |(place, ((&slot, &operation), &duration_ns))| Launch {
+            rank: rank as u32,
+            place: place as u32,
+            slot,
+            operation,
+            duration_ns: duration_ns as f64,
+        })
+        .filter(|launch| launch.slot != NO_SLOT)
     }
 
     /// Those of them that are work.
     pub fn work(&self, rank: usize) -> impl Iterator<Item = Launch> {
-        let launches = self.launches(rank).map(|(_, launch)| launch);
-        launches.filter(|&launch| !self.slot(launch).is_call)
+        self.launches(rank)
+            .filter(|&launch| !self.slot(launch).is_call)
+    }
+
+    /// The last iteration of a rank whose trace is cut off, of which launches may be lost.
+    pub fn cut_iteration(&self, rank: usize) -> Option<u32> {
+        let launches = self.events.ranks()[rank]
+            .is_cut_off
+            .then(|| self.launches(rank))?;
+        launches.map(|launch| self.slot(launch).iteration).max()
     }
 
     pub fn work_slots(&self) -> impl Iterator<Item = &Slot> {

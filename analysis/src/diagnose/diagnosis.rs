@@ -127,7 +127,7 @@ pub struct Correlation {
 /// Analyses a job, in time and memory in proportion to its events.
 ///
 /// # Errors
-/// If it has no work, or `options` asks for something that it lacks.
+/// If it has nothing but markers, or `options` asks for something that it lacks.
 pub fn diagnose(events: &Events, options: &Options) -> Result<Diagnosis, DiagnoseError> {
     let ranks = events.ranks();
     let hosts: Vec<_> = (ranks.iter())
@@ -137,10 +137,10 @@ pub fn diagnose(events: &Events, options: &Options) -> Result<Diagnosis, Diagnos
     let found = Iterations::find(events, options.division)?;
     let cube = Cube::new(events, &found.numbers);
     drop(found.numbers);
-    let kernels = imbalance::kernels(&cube);
-    if kernels.is_empty() {
-        return Err(DiagnoseError::NoWork);
+    if cube.slots.is_empty() {
+        return Err(DiagnoseError::Empty);
     }
+    let kernels = imbalance::kernels(&cube);
     let mut warnings: Vec<_> = events.problems().iter().map(Problem::to_string).collect();
     warnings.extend_from_slice(&placement.warnings);
     let mut trials = savings::asked_for(&cube, options, &mut warnings)?;
@@ -154,7 +154,7 @@ pub fn diagnose(events: &Events, options: &Options) -> Result<Diagnosis, Diagnos
     let replay = Replay::new(&cube, options.barriers);
     let play = |change| replay.times_ns(&change);
     let (mut sweep, (times_ns, mut balanced_ns)) = rayon::join(
-        || imbalance::sweep(&cube),
+        || imbalance::sweep(&cube, &replay.balance),
         || rayon::join(|| play(Change::Nothing), || play(Change::Balance)),
     );
     // A balance that would cost time, as it may where ranks wait for untraced ones, is not made.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use super::balance::Balance;
 use super::cube::Cube;
 
 /// The heat map has at most this many rows and columns, whatever the size of the job.
@@ -36,7 +37,7 @@ pub struct IterationImbalance {
     pub time_ns: f64,
     pub balanced_time_ns: f64,
     pub saving_fraction: f64,
-    /// The rank whose work is longest against the mean of the same launches, and that ratio.
+    /// The rank whose work is longest against its balanced work, and that ratio.
     pub slowest_rank: Option<u32>,
     pub slowest_ratio: Option<f64>,
 }
@@ -74,8 +75,8 @@ pub(super) fn kernels(cube: &Cube) -> Vec<KernelImbalance> {
     kernels
 }
 
-/// Each rank's work in each iteration over the mean of the same launches, in blocks. A block has
-/// the greatest of its ratios, so that one slow rank among a thousand shows; NaN if it has none.
+/// Each rank's work in each iteration over its balanced work, in blocks. A block has the
+/// greatest of its ratios, so that one slow rank among a thousand shows; NaN if it has none.
 #[derive(Debug, Clone)]
 pub(super) struct Heat {
     ranks_a_row: usize,
@@ -120,7 +121,7 @@ pub(super) struct Sweep {
     pub counts: Vec<usize>,
 }
 
-pub(super) fn sweep(cube: &Cube) -> Sweep {
+pub(super) fn sweep(cube: &Cube, balance: &Balance) -> Sweep {
     let numbered = |&iteration: &u32| IterationImbalance {
         iteration,
         ..IterationImbalance::default()
@@ -137,7 +138,7 @@ pub(super) fn sweep(cube: &Cube) -> Sweep {
                 (0.0, 0.0)
             });
             *own_ns += launch.duration_ns;
-            *mean_ns += slot.mean_ns();
+            *mean_ns += balance.duration_ns(launch);
         });
         counts.push(seen.len());
         for at in seen.drain(..) {

@@ -55,7 +55,12 @@ pub(super) fn of<'a>(
             // A cell is summed in double precision, since it may hold millions of launches.
             let mut sums_ns = vec![0.0; steps.len()];
             for (offset, rank) in (tile * TILE_RANKS..ranks).take(TILE_RANKS).enumerate() {
-                cube.work(rank).for_each(|launch| {
+                // A part of an iteration would make the rank look fast, and the others slow.
+                let cut = cube.cut_iteration(rank);
+                let whole = cube
+                    .work(rank)
+                    .filter(|&launch| Some(cube.slot(launch).iteration) != cut);
+                whole.for_each(|launch| {
                     let step = layout.step_of[launch.slot as usize] as usize;
                     let before_ns = if steps[step][offset].is_nan() {
                         0.0

@@ -22,6 +22,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod balance;
 mod cube;
 mod diagnosis;
 pub mod events;
@@ -70,10 +71,8 @@ pub struct Options<'a> {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DiagnoseError {
-    #[error(
-        "no rank does any work in an iteration: trace the kernels, and not only the communication"
-    )]
-    NoWork,
+    #[error("the iterations hold neither work nor communication: trace the kernels too")]
+    Empty,
     #[error("no range of the traces has {wanted:?} in its name: {}", match known.as_slice() {
         [] => "they have no named ranges, so name no marker".into(),
         known => format!("name one such as {known:?}"),

@@ -3,7 +3,7 @@
 use foresight_models::profile::demangle;
 use foresight_reports::units::{duration, number, percent, shortened};
 
-use super::cube::Cube;
+use super::cube::{Cube, Slot};
 use super::events::problem::list;
 use super::events::{Events, Kind, Problem};
 use super::imbalance::Sweep;
@@ -179,14 +179,19 @@ pub(super) fn reservations(cube: &Cube, replay: &Replay, sweep: &Sweep) -> Vec<S
     let short: Vec<_> = short.collect();
     if !short.is_empty() {
         all.push(format!(
-            "cut off, or without work in some of the {}: {}. Each launch is compared among the ranks that have it",
+            "without work in some of the {}: {}. Each launch is compared among the ranks that have it",
             counted(most, "iteration"),
             rank_list(short)
         ));
     }
     let work_ns: f64 = cube.work_slots().map(|slot| slot.sum_ns).sum();
-    let lone = cube.work_slots().filter(|slot| slot.ranks == 1);
+    let is_lone = |slots: &&[Slot]| !slots[0].is_call && slots[0].ranks == 1;
+    let is_one_kernel = |a: &Slot, b: &Slot| replay.barriers != Barriers::Kernels && a.is_repeat(b);
+    let lone = cube.slots.chunk_by(is_one_kernel).filter(is_lone).flatten();
     let lone_share = lone.map(|slot| slot.sum_ns).sum::<f64>() / work_ns;
+    if work_ns == 0.0 {
+        all.push("no rank spends any time working, so there is nothing to balance: trace the computation too".into());
+    }
     let outside_share = 1.0 - work_ns / all_work_ns(cube.events);
     if outside_share > NOTABLE_SHARE {
         all.push(format!(

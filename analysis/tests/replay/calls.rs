@@ -159,6 +159,35 @@ fn a_rank_that_is_held_up_by_its_host_still_is_when_another_is_fixed() {
 }
 
 #[test]
+fn a_rank_that_launches_more_often_shares_out_its_launches() {
+    let job = Job::new(&EVEN).run(|job| {
+        (0..4).for_each(|_| job.all_work("patch", 5.0));
+        (0..8).for_each(|_| job.work(2, "patch", 5.0));
+        job.all_reduce(&job.ranks(), 2.0);
+    });
+    let diagnosis = job.diagnose(&Options::default());
+    assert_near(diagnosis.saving_fraction, 1.0 - 27.0 / 62.0, 2e-3);
+    assert_near(
+        diagnosis.iterations[0].slowest_ratio.unwrap(),
+        60.0 / 25.0,
+        1e-6,
+    );
+    assert_eq!(
+        (diagnosis.outlier_ranks, diagnosis.warnings),
+        (vec![2], vec![])
+    );
+}
+
+#[test]
+fn a_job_that_only_communicates_has_nothing_to_save_and_is_told_so() {
+    let job = Job::new(&[1.0; 2]).run(|job| job.meet(&[(0, "MPI_Send"), (1, "MPI_Recv")], 1.0));
+    let diagnosis = job.diagnose(&Options::default());
+    assert_eq!((diagnosis.ranks, diagnosis.saving_fraction), (2, 0.0));
+    assert!(diagnosis.warnings[0].contains("nothing to balance"));
+    assert!(!diagnosis.page("").to_html().unwrap().contains("NaN"));
+}
+
+#[test]
 fn a_healthy_job_saves_nothing() {
     let diagnosis = (Job::new(&EVEN).run(jobs::pipeline)).diagnose(&Options::default());
     assert_near(diagnosis.saving_fraction, 0.0, 1e-9);

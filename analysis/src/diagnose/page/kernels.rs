@@ -50,9 +50,10 @@ fn histograms(spreads: &[KernelSpread]) -> Figure {
     let mut figure = Figure::new(
         "The longest kernels: each rank's time in each iteration, over the median rank's.",
     );
-    let shown = &spreads[..spreads.len().min(HISTOGRAMS_SHOWN)];
+    let filled = spreads.iter().filter(|spread| !spread.counts.is_empty());
+    let shown = filled.take(HISTOGRAMS_SHOWN);
     let reach = |spread: &KernelSpread| spread.counts.len() as f64 * spread.bin_width;
-    let right = shown.iter().map(reach).fold(2.0, f64::max);
+    let right = shown.clone().map(reach).fold(2.0, f64::max);
     for spread in shown {
         let heights = spread.counts.iter().map(|&count| (count as f64).max(FOOT));
         let y = Axis::log("count", heights.clone().chain([FOOT]), whole);

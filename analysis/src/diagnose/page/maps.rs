@@ -55,7 +55,7 @@ pub(super) fn heat_map(diagnosis: &Diagnosis) -> Figure {
         ),
     };
     let mut figure = Figure::new(format!(
-        "Each rank's work in each iteration, over the mean of all ranks in the same launches. Communication is left out.{blocks}"
+        "Each rank's work in each iteration, over the mean of the ranks in the same kernels. Communication is left out.{blocks}"
     ));
     let scale = Scale::new(heat.rows.iter().flatten().copied(), &mut figure);
     let title = |range: Range<usize>, id: &dyn Fn(usize) -> u32| match range.len() {

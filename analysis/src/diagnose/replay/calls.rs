@@ -148,7 +148,7 @@ impl Round {
             let pieces = rounds
                 .events(leg, origins_ns[leg.rank])
                 .filter(|event| !event.is_call);
-            Work::new(pieces.map(|event| (event.place, event.span)))
+            Work::new(pieces.map(|event| (event.launch.place, event.span)))
         };
         let work: Vec<_> = legs.iter().map(work).collect();
         let finished = |call: &Call| work[call.leg as usize].finished_by(call.span.start_ns);

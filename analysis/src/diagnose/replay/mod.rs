@@ -12,6 +12,7 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use super::balance::Balance;
 use super::cube::{Cube, Launch};
 pub use calls::Communication;
 use calls::Plan;
@@ -45,7 +46,7 @@ impl FromStr for Barriers {
 /// What is different in a replay.
 pub(super) enum Change {
     Nothing,
-    /// Every launch takes the mean over the ranks.
+    /// Every launch takes its balanced time.
     Balance,
     /// The same for the launches of one name.
     BalanceKernel(u32),
@@ -58,6 +59,7 @@ pub(super) enum Change {
 pub(super) struct Replay<'a> {
     cube: &'a Cube<'a>,
     pub barriers: Barriers,
+    pub balance: Balance<'a>,
     /// There if the traces have communication, whether or not it is replayed.
     plan: Option<Plan>,
 }
@@ -72,9 +74,14 @@ impl<'a> Replay<'a> {
             Some(plan) if plan.communication.met_calls == 0 => Barriers::Iterations,
             Some(_) => Barriers::Calls,
         };
+        let barriers = barriers.unwrap_or(usual);
         Self {
             cube,
-            barriers: barriers.unwrap_or(usual),
+            barriers,
+            balance: match barriers {
+                Barriers::Kernels => Balance::by_launch(cube),
+                _ => Balance::by_kernel(cube),
+            },
             plan,
         }
     }
@@ -88,9 +95,9 @@ impl<'a> Replay<'a> {
         let cube = self.cube;
         match change {
             Change::Nothing => self.play(|launch| launch.duration_ns),
-            Change::Balance => self.play(|launch| cube.slot(launch).mean_ns()),
+            Change::Balance => self.play(|launch| self.balance.duration_ns(launch)),
             Change::BalanceKernel(name) => self.play(|launch| match cube.slot(launch) {
-                slot if slot.name == *name => slot.mean_ns(),
+                slot if slot.name == *name => self.balance.duration_ns(launch),
                 _ => launch.duration_ns,
             }),
             Change::Fix(ranks) => {

@@ -53,8 +53,6 @@ impl Span {
 
 /// One event of a leg.
 pub(super) struct Timed {
-    /// In its rank's timeline.
-    pub place: u32,
     pub launch: Launch,
     pub is_call: bool,
     /// Since when the rank had been idle before it.
@@ -81,7 +79,7 @@ impl<'a> Rounds<'a> {
     pub fn new(cube: &'a Cube<'a>) -> Self {
         let sort = |rank: usize| {
             let mut events: Vec<_> = (cube.launches(rank))
-                .map(|(place, launch)| (cube.slot(launch).iteration, place as u32))
+                .map(|launch| (cube.slot(launch).iteration, launch.place))
                 .collect();
             events.sort_unstable();
             let runs: Vec<_> = (events.chunk_by(|a, b| a.0 == b.0))
@@ -129,7 +127,6 @@ impl<'a> Rounds<'a> {
                 end_ns: before.end_ns.max(span.end_ns),
             };
             Timed {
-                place,
                 launch,
                 is_call: cube.slot(launch).is_call,
                 ready_ns,

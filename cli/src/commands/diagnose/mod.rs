@@ -127,6 +127,11 @@ pub fn run(args: &Args, format: Format) -> Outcome {
     options.backend = args.backend;
 
     let events = read::read(&args.traces)?;
+    if let Some(path) = &args.export {
+        let written = export::write_arrow(&events, path);
+        (written.with_context(|| format!("cannot write {}", path.display())))
+            .map_err(Failure::run)?;
+    }
     let diagnosis = diagnose(&events, &options).map_err(|error| match error {
         DiagnoseError::Statistics(_) => Failure::run(error),
         _ => anyhow::Error::new(error)
@@ -143,11 +148,6 @@ pub fn run(args: &Args, format: Format) -> Outcome {
     if let Some(path) = &args.html {
         let page = diagnosis.page(&subject(&args.traces));
         save(path, &page.to_html().map_err(Failure::run)?)?;
-    }
-    if let Some(path) = &args.export {
-        let written = export::write_arrow(&events, path);
-        (written.with_context(|| format!("cannot write {}", path.display())))
-            .map_err(Failure::run)?;
     }
     Ok(())
 }
