@@ -93,7 +93,7 @@ pub enum DiagnoseError {
     },
     #[error(transparent)]
     Topology(#[from] TopologyError),
-    /// The only failure that is not of the input: a GPU was asked for, and failed.
+    /// A time is absurd, or a GPU was asked for and failed.
     #[error(transparent)]
     Statistics(#[from] StatisticsError),
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use foresight_analysis::diagnose::events::MAX_RANKS;
-use foresight_analysis::diagnose::statistics::Backend;
+use foresight_analysis::diagnose::statistics::{Backend, StatisticsError};
 use foresight_analysis::diagnose::topology::Topology;
 use foresight_analysis::diagnose::{
     Barriers, DiagnoseError, Division, Options, diagnose, export, read,
@@ -133,7 +133,7 @@ pub fn run(args: &Args, format: Format) -> Outcome {
             .map_err(Failure::run)?;
     }
     let diagnosis = diagnose(&events, &options).map_err(|error| match error {
-        DiagnoseError::Statistics(_) => Failure::run(error),
+        DiagnoseError::Statistics(StatisticsError::Gpu(_)) => Failure::run(error),
         _ => anyhow::Error::new(error)
             .context(subject(&args.traces))
             .into(),
