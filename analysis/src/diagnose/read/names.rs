@@ -1,7 +1,7 @@
 //! What the names in a trace say: of communication, of iterations and of ranks.
 
 /// What the names of a library's communication begin with.
-const LIBRARIES: [&str; 7] = ["nccl", "rccl", "mscclpp", "mpi", "pmpi", "gloo", "c10d"];
+const LIBRARIES: [&str; 6] = ["nccl", "rccl", "mscclpp", "mpi", "pmpi", "gloo"];
 const COLLECTIVES: [&str; 12] = [
     "allreduce",
     "allgather",
@@ -56,6 +56,10 @@ fn words(name: &str) -> Vec<String> {
 
 /// Whether a kernel, function or category of this name is communication between ranks.
 pub fn is_collective(name: &str) -> bool {
+    // PyTorch's operators only queue a call, which has a range of its own: `gloo:all_reduce`.
+    if name.starts_with("c10d::") && !name.contains(['<', '(']) {
+        return false;
+    }
     let name = name.strip_prefix("void ").unwrap_or(name);
     // Template arguments name things such as a reduction within a block.
     let words = words(name.split(['<', '(']).next().unwrap_or(name));
@@ -139,6 +143,7 @@ mod tests {
             "broadcast_add",
             "void softmax<BlockAllReduce<float>>(float*)",
             "compile",
+            "c10d::allreduce_",
             "",
         ] {
             assert!(!is_collective(name), "{name}");
