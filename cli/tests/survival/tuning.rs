@@ -133,7 +133,13 @@ fn a_hung_candidate_is_tried_again_only_with_a_longer_limit() {
 fn batches_are_spread_over_the_cards_and_the_model_finds_the_fastest_within_its_budget() {
     let lab = lab(6..=29);
     let mut tune = lab.foresight(&format!("{TUNE} --devices 0,1 --budget 20"));
-    let row = row(&run(&mut tune));
+    let said = run(tune.arg("saxpy.toml"));
+    assert_eq!(
+        said.out.matches("WARPS").count(),
+        1,
+        "named twice, tuned once"
+    );
+    let row = row(&said);
     assert_eq!(
         (&row["parameters"], &row["evaluations"]),
         (&"WARPS=20".into(), &20.into())
@@ -172,7 +178,9 @@ fn a_version_1_journal_is_resumed_with_no_launch_and_a_later_or_damaged_one_is_r
 fn each_mistake_on_the_command_line_is_given_its_cure() {
     let lab = lab([20]);
     lab.shell("touch cache.json; mkdir empty");
+    let many = format!("saxpy.toml --threads {0}1 --blocks {0}1", "1,".repeat(64));
     for (words, status, cure) in [
+        (many.as_str(), 2, "list fewer values"),
         ("nothing", 2, "`foresight record` makes codelets"),
         ("triad", 2, "no [tune] table"),
         ("cache.json", 2, "--space"),

@@ -35,6 +35,8 @@ pub const FLAGS: [&str; 6] = [
 ];
 /// On a cluster, so many kernels are searched side by side.
 const QUEUED_SEARCHES: usize = 16;
+/// Of the values that are given in place of the usual ones.
+const MAX_COMBINATIONS: usize = 4096;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -100,6 +102,15 @@ enum Target {
 }
 
 impl Target {
+    /// The same for a kernel that the command line names twice.
+    fn identity(&self, size: &str) -> (String, String) {
+        let content = match self {
+            Self::Codelet(codelet) => codelet.digest().into(),
+            Self::Source(tunable) => tunable.original().hash(size),
+        };
+        (self.name().into(), content)
+    }
+
     fn name(&self) -> &str {
         match self {
             Self::Codelet(codelet) => codelet.name(),
@@ -114,6 +125,8 @@ pub fn run(args: &Args, format: Format) -> Outcome {
     for named in &args.targets {
         targets.extend(find(named, &flags.size)?);
     }
+    let mut seen = BTreeSet::new();
+    targets.retain(|target| seen.insert(target.identity(&flags.size)));
     let options = options(args)?;
     let mut tuner = tuner(&args.live)?;
     tuner.time_limit = Duration::from_secs(flags.time_limit.into());
@@ -219,13 +232,20 @@ fn options(args: &Args) -> Result<Options> {
     let (flags, mut options) = (&args.live, Options::new(args.budget));
     (options.seed, options.batch) = (args.seed, args.batch);
     options.tolerance = flags.tolerance.get();
-    options.choices.threads.clone_from(&flags.choices.threads);
-    options.choices.blocks.clone_from(&flags.choices.blocks);
-    (options.choices.carve_out_percents).clone_from(&flags.choices.carve_out);
-    options
-        .choices
-        .registers
-        .clone_from(&flags.choices.registers);
+    let Choices {
+        threads,
+        blocks,
+        carve_out,
+        registers,
+    } = &flags.choices;
+    let counts = [threads, blocks, carve_out, registers].map(|values| values.len().max(1));
+    ensure!(
+        counts.into_iter().fold(1, usize::saturating_mul) <= MAX_COMBINATIONS,
+        "--threads, --blocks, --carve-out and --registers make more than {MAX_COMBINATIONS} combinations: list fewer values"
+    );
+    let choices = &mut options.choices;
+    (choices.threads, choices.blocks) = (threads.clone(), blocks.clone());
+    (choices.carve_out_percents, choices.registers) = (carve_out.clone(), registers.clone());
     let open = |path| ncu::open_profile(path, &|_| true);
     options.profile = flags.on_card.profile.as_deref().map(open).transpose()?;
     if stderr().is_terminal() {
