@@ -208,3 +208,29 @@ fn the_stacks_of_gccs_openmp_are_not_compared_and_its_data_is() {
         ["differs"]
     );
 }
+
+#[test]
+#[ignore = "needs NVIDIA's headers"]
+fn validate_times_a_codelet_and_pairs_it_with_its_profile() {
+    let desk = Desk::faked();
+    desk.run("record -- ./program linked").ends(0, "");
+    desk.run("validate --workloads codelets --no-hardware")
+        .ends(2, "000-linked needs a profile");
+
+    let mut profile = foresight_workloads::recorded::profiles()[0].profile.clone();
+    profile.launches.truncate(1);
+    let launch = &mut profile.launches[0];
+    (launch.workload, launch.size, launch.kernel) =
+        ("000-linked".into(), "full".into(), "linked".into());
+    profile.save(&desk.path("profile")).unwrap();
+    desk.run(
+        "validate --gpus h100 --models roofline --workloads codelets --profile codelet=profile",
+    )
+    .ends(0, "measured 1 cases");
+    let results = fs::read_to_string(desk.path("results/results.csv")).unwrap();
+    let rows: Vec<_> = results.lines().skip(1).collect();
+    assert!(
+        matches!(rows[..], [row] if row.starts_with("codelet,000-linked,linked,full,") && row.contains(",50000,")),
+        "{results}"
+    );
+}

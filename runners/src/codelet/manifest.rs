@@ -177,7 +177,7 @@ impl Manifest {
 
     pub fn write(&self, folder: &Path) -> Result<(), Error> {
         let (path, codelet) = (folder.join(FILE), json!(self));
-        let file = json!({"format": FORMAT, "version": VERSION, "digest": digest(&codelet), "codelet": codelet});
+        let file = json!({"format": FORMAT, "version": VERSION, "digest": digest(&codelet.to_string()), "codelet": codelet});
         atomic::write(&path, |out| writeln!(out, "{file:#}")).map_err(Error::file(&path))
     }
 
@@ -207,7 +207,10 @@ impl Manifest {
             }
             _ => return Err(damaged(&"it does not name its format and version")),
         }
-        let digest = digest(&file["codelet"]);
+        let written = text
+            .split_once("\"codelet\":")
+            .and_then(|(_, rest)| rest.trim_end().strip_suffix('}'));
+        let digest = digest(written.unwrap_or_default());
         if file["digest"] != digest {
             return Err(damaged(&"its contents do not match its digest"));
         }
@@ -273,7 +276,63 @@ impl Manifest {
     }
 }
 
-/// Of the JSON without white space, so that a change of line endings does no harm.
-fn digest(codelet: &Value) -> String {
-    pieces::name_of(codelet.to_string().as_bytes())
+/// Of the JSON as it is written, since libraries differ in how they print a number, but without the
+/// white space between its tokens, so that a change of line endings does no harm.
+fn digest(json: &str) -> String {
+    let (mut tokens, mut is_quoted, mut is_escaped) = (Vec::new(), false, false);
+    for byte in json.bytes() {
+        is_quoted ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        if is_quoted || !byte.is_ascii_whitespace() {
+            tokens.push(byte);
+        }
+    }
+    pieces::name_of(&tokens)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_white_space_inside_a_string_counts_in_a_digest() {
+        let compact = r#"["a\" b","\\",1]"#;
+        assert_eq!(
+            digest(r#"[ "a\" b", "\\", 1 ]"#),
+            pieces::name_of(compact.as_bytes())
+        );
+    }
+
+    #[test]
+    fn a_manifest_with_a_true_digest_and_impossible_contents_is_refused() {
+        let content = json!({"bytes": 8, "pieces": [null]});
+        let change = json!({"before": content, "after": content});
+        let region =
+            |address: u64| json!({"address": address, "location": "device", "memory": change});
+        let sound = json!({
+            "launch": {"kernel": "k", "grid": [1, 1, 1], "block": [1, 1, 1], "dynamic_shared_bytes": 0, "static_shared_bytes": 0,
+                "registers_per_thread": 8, "max_threads_per_block": 1024, "is_cooperative": false},
+            "card": {"name": "", "compute_capability": "9.0"},
+            "arguments": ["00ff"], "stack_bytes": 0, "heap_bytes": 0, "cubin": content,
+            "variables": [{"name": "v", "address": 64, "bytes": 3}], "variable_memory": change,
+            "regions": [region(512), region(520)],
+        });
+        let check = |value: &Value| Manifest::deserialize(value).unwrap().check();
+        assert_eq!(check(&sound), Ok(()));
+        for (place, value) in [
+            ("/cubin/pieces/0", json!("../../elsewhere")),
+            ("/cubin", Value::Null),
+            ("/arguments/0", json!("0é")),
+            ("/variables/0/bytes", json!(u64::MAX)),
+            ("/regions/1/address", json!(516)),
+            ("/regions/1/address", json!(u64::MAX)),
+            ("/regions/0/memory/before/bytes", json!(u64::MAX)),
+            ("/regions/0/memory/after/bytes", json!(4)),
+            ("/regions/0/memory/after/pieces", json!([])),
+        ] {
+            let mut changed = sound.clone();
+            *changed.pointer_mut(place).unwrap() = value;
+            assert!(check(&changed).is_err(), "{place}");
+        }
+    }
 }
