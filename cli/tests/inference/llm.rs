@@ -160,7 +160,7 @@ fn validate_scores_the_llm_set_alone_on_request() {
         folder.run("validate --gpus all --workloads llm --no-hardware --no-simulators --out out");
     assert_eq!(run.status, Some(0), "{}", run.stderr);
     assert!(
-        run.stderr.contains("171 published jobs") && run.stderr.contains("35 measured runs"),
+        run.stderr.contains("171 published jobs") && run.stderr.contains("41 measured runs"),
         "{}",
         run.stderr
     );

@@ -64,7 +64,7 @@ impl Profile {
     pub fn append(&mut self, other: Self) {
         if self.collector.is_empty() {
             self.collector = other.collector;
-        } else if !self.collector.split(", ").any(|own| own == other.collector) {
+        } else if !format!(", {}, ", self.collector).contains(&format!(", {}, ", other.collector)) {
             self.collector = format!("{}, {}", self.collector, other.collector);
         }
         let places: Vec<_> = (other.devices.into_iter())

@@ -4,11 +4,8 @@ use super::breakdown::{Breakdown, Piece};
 use super::join::{Entry, Joined};
 use crate::gpu::{Clocks, Gpu, Setting};
 use crate::model::{Evidence, Model, Prediction, Predictor, Refusal, Target};
+use crate::work::{DIRTY_SHARE, MIB};
 
-const MIB: f64 = (1 << 20) as f64;
-/// The share of L2 that still holds what a kernel wrote when the next one starts: an H100 ends a
-/// streaming write with 22 MB dirty in 50 MiB.
-const WARM_SHARE: f64 = 0.45;
 /// Reads that hit in L2 still take time, so a warm kernel is at most this much shorter.
 const MAX_WARM_SAVING: f64 = 0.5;
 
@@ -135,7 +132,7 @@ impl Entry<'_> {
     /// kernel before wrote. More than L2 keeps is of no use: the oldest part is gone, and is read first.
     fn warm_ns(&self, cold_ns: f64, written_bytes: f64, gpu: &Gpu) -> f64 {
         let p = &gpu.parameters;
-        let overflow = written_bytes / (WARM_SHARE * p.l2_mib * MIB);
+        let overflow = written_bytes / (DIRTY_SHARE * p.l2_mib * MIB);
         let warm_bytes = written_bytes.min(self.work.dram_read_bytes) / (1.0 + overflow.powi(4));
         let dram_gbps = p.dram_gbps * p.dram_efficiency;
         // Only as much of the kernel gains as was spent on DRAM.
