@@ -84,7 +84,7 @@ pub struct SlowRank {
     /// Its work over a healthy rank's.
     pub slowdown: f64,
     pub score: f64,
-    /// The kernel in which it loses most time, and its slowdown there.
+    /// The kernel that gave it away, or else the one in which it loses most time, and its slowdown there.
     pub kernel: String,
     pub kernel_slowdown: f64,
 }

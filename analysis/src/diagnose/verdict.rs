@@ -123,8 +123,9 @@ impl Diagnosis {
             return "No rank is an outlier.".into();
         };
         let how = format!(
-            "takes {}× a healthy rank's time, and loses most in {}",
+            "takes {}× a healthy rank's time in all, and {}× in {}",
             number(worst.slowdown),
+            number(worst.kernel_slowdown),
             short(&worst.kernel)
         );
         match self.outliers.len() {

@@ -109,7 +109,7 @@ impl Diagnosis {
                 Column::text("Rack"),
                 Column::number("Slowdown"),
                 Column::number("Score"),
-                Column::prose("Loses most in"),
+                Column::prose("Slow in"),
                 Column::number("Slowdown there"),
             ],
         );
