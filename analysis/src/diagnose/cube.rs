@@ -119,6 +119,7 @@ impl<'a> Cube<'a> {
     }
 
     /// One of [`launches`](Self::launches), by its place.
+    #[inline]
     pub fn launch(&self, rank: usize, place: u32) -> Launch {
         let (row, all) = (
             self.events.rows(rank).start + place as usize,

@@ -35,7 +35,7 @@ pub struct Communication {
 struct Round {
     script: Script,
     parts: Vec<Part>,
-    /// Each meeting's parts, one meeting after the other, and where each meeting's end.
+    /// Each meeting's parts in order, one meeting after the other, and where each meeting's end.
     members: Vec<u32>,
     member_ends: Vec<u32>,
     /// When each meeting was recorded to end.
@@ -78,7 +78,7 @@ impl Plan {
         let round = |legs: &Vec<Leg>| {
             let meetings = matcher.meetings(legs);
             let round = Round::new(&rounds, legs, &matcher.origins_ns, &meetings);
-            (round.with_transfers(cube), Communication::of(&meetings))
+            (round.with_transfers(), Communication::of(&meetings))
         };
         let (mut rounds, each): (Vec<_>, Vec<_>) = rounds.legs.par_iter().map(round).unzip();
         link(&mut rounds, &cube.numbers);
@@ -109,7 +109,7 @@ impl Plan {
                 false => part.span.start_ns + delays_ns[part.rank as usize],
             };
             let meet = |meeting: usize, arrival_ns: f64| arrival_ns + round.transfers_ns[meeting];
-            let ends_ns = round.play(cube, start_ns, &duration_ns, meet);
+            let ends_ns = round.play(start_ns, &round.changes_ns(cube, &duration_ns), meet);
             let before_ns = end_ns;
             for (part, own_end_ns) in round.parts.iter().zip(ends_ns) {
                 delays_ns[part.rank as usize] = own_end_ns - part.span.end_ns;
@@ -179,6 +179,11 @@ impl Round {
             }
         };
         let parts: Vec<_> = legs.iter().zip(0..).map(part).collect();
+        let in_order = |calls: &[Call]| {
+            let mut legs: Vec<_> = calls.iter().map(|call| call.leg).collect();
+            legs.sort_unstable();
+            legs
+        };
         script.steps.shrink_to_fit();
         script.work.shrink_to_fit();
         Self {
@@ -188,7 +193,7 @@ impl Round {
                 .fold(Span::EMPTY, Span::join),
             script,
             parts,
-            members: meetings.calls.iter().map(|call| call.leg).collect(),
+            members: meetings.each().flat_map(in_order).collect(),
             member_ends: meetings.ends.clone(),
             recorded_ns: held.iter().map(|meeting| meeting.end_ns).collect(),
             transfers_ns: Vec::new(),
@@ -198,30 +203,46 @@ impl Round {
     }
 
     /// Plays the round as recorded, to see when the last rank came to each meeting.
-    fn with_transfers(self, cube: &Cube) -> Self {
+    fn with_transfers(self) -> Self {
         let mut transfers_ns = Vec::with_capacity(self.recorded_ns.len());
         let meet = |meeting: usize, arrival_ns: f64| {
             transfers_ns.push(self.recorded_ns[meeting] - arrival_ns);
             self.recorded_ns[meeting]
         };
-        self.play(
-            cube,
-            |part| part.span.start_ns,
-            |launch| launch.duration_ns,
-            meet,
-        );
+        let unchanged_ns = vec![0.0; self.script.work.len()];
+        self.play(|part| part.span.start_ns, &unchanged_ns, meet);
         Self {
             transfers_ns,
             ..self
         }
     }
 
+    /// How much longer each entry of the script's work holds up its rank. This is done rank by
+    /// rank, apart from the meetings, since a large job's events do not fit in any cache.
+    fn changes_ns(&self, cube: &Cube, duration_ns: impl Fn(Launch) -> f64) -> Vec<f64> {
+        let work = &self.script.work;
+        let ends = (self.parts.iter().skip(1))
+            .map(|part| part.first_work as usize)
+            .chain([work.len()]);
+        let mut changes_ns = Vec::with_capacity(work.len());
+        for (part, end) in self.parts.iter().zip(ends) {
+            changes_ns.extend(
+                work[part.first_work as usize..end]
+                    .iter()
+                    .map(|&(place, share)| {
+                        let launch = cube.launch(part.rank as usize, place);
+                        f64::from(share) * (duration_ns(launch) - launch.duration_ns)
+                    }),
+            );
+        }
+        changes_ns
+    }
+
     /// When each part ends. `meet` says when a meeting ends, given its last arrival.
     fn play(
         &self,
-        cube: &Cube,
         start_ns: impl Fn(&Part) -> f64,
-        duration_ns: impl Fn(Launch) -> f64,
+        changes_ns: &[f64],
         mut meet: impl FnMut(usize, f64) -> f64,
     ) -> Vec<f64> {
         let start = |part: &Part| Progress {
@@ -234,17 +255,13 @@ impl Round {
         // A meeting's last arrival until it is held, and from then on its end.
         let mut meetings_ns = vec![f64::NEG_INFINITY; self.member_ends.len()];
         let mut advance = |part: usize, held: usize, meetings_ns: &mut [f64]| {
-            let (rank, at) = (self.parts[part].rank as usize, &mut progress[part]);
+            let at = &mut progress[part];
             loop {
                 match self.script.steps[at.step] {
                     Step::Work { count, recorded_ns } => {
-                        let change_ns = |&(place, share): &(u32, f32)| {
-                            let launch = cube.launch(rank, place);
-                            f64::from(share) * (duration_ns(launch) - launch.duration_ns)
-                        };
-                        let work = &self.script.work[at.work..][..count as usize];
-                        at.work_ns += recorded_ns + work.iter().map(change_ns).sum::<f64>();
-                        at.work += work.len();
+                        let own_ns = &changes_ns[at.work..][..count as usize];
+                        at.work_ns += recorded_ns + own_ns.iter().sum::<f64>();
+                        at.work += own_ns.len();
                     }
                     Step::Ready { meeting } => {
                         raise(&mut meetings_ns[meeting as usize], at.work_ns)
