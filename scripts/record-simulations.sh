@@ -16,6 +16,7 @@ cd "$(dirname "$0")/.."
 # Accel-Sim takes up to minutes a launch, so it gets these, and the other seven GPUs only the first four.
 simulated=({nbody,gemm-fp32,barrier,pipe-fp32,stencil-3d,reuse-l2,pipe-fp64,pipe-sfu,small-grid,bank-conflict,divergence,imbalance-ramp,gemm-tensor}/small)
 growing=(triad/first-{64,256,1024}-blocks)
+ladder=(scan-{copy,hierarchical-tiles,tile-offsets,hierarchical-add,reduce-sums,reduce-scan,chained,lookback,pipelined}/small)
 
 cargo build --release --quiet --package foresight-runners --example record_simulations
 record() {
@@ -30,7 +31,7 @@ for model in ${MODELS:-foresight interval gcom accel-sim}; do
     interval) targets=(h100 h200 {h100,h200}:sm_count={16,32,48,64,80,112}) ;;
     accel-sim)
         chosen=("${simulated[@]}")
-        record "$model" h100 "${growing[@]}"
+        record "$model" h100 "${growing[@]}" "${ladder[@]}"
         ;;
     esac
     for target in "${targets[@]}"; do
