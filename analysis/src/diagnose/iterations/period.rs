@@ -48,10 +48,22 @@ fn cut_at(names: &[u32], anchors: &[usize]) -> Option<Vec<usize>> {
     let first = anchors.windows(2).find(|at| at[1] - at[0] == period)?;
     let repeats = |back: &usize| names[first[0] - back] == names[first[1] - back];
     let lead = (1..period.min(first[0] + 1)).take_while(repeats).count();
-    let mut cuts: Vec<_> = anchors
-        .iter()
-        .filter_map(|at| at.checked_sub(lead))
-        .collect();
+    // A kernel more or less before the anchor moves that start, so its first kernel is looked for.
+    let (head, reach) = (
+        names[first[0] - lead],
+        ((1.0 - ALIKE_SHARE) * period as f64).ceil() as usize,
+    );
+    let start = |anchor: &usize| {
+        let guess = anchor.checked_sub(lead)?;
+        let mut near = (0..=reach).flat_map(|by| [guess.saturating_sub(by), guess + by]);
+        Some(
+            near.find(|&at| names.get(at) == Some(&head))
+                .unwrap_or(guess),
+        )
+    };
+    let mut cuts: Vec<_> = anchors.iter().filter_map(start).collect();
+    cuts.sort_unstable();
+    cuts.dedup();
     cuts.push(names.len().min(cuts.last()? + period));
 
     let pattern = sorted(&names[typical[0]..typical[1]]);
