@@ -53,7 +53,7 @@ fn subscribe(folder: &Path, rules: &Path) -> Result<()> {
     let rules = fs::read_to_string(rules)?;
     let rules = rules.lines().map(|line| Rule::parse(line, folder));
     let rules = (rules.collect::<Option<_>>()).ok_or(Error::new("the shapes cannot be read"))?;
-    cupti::load(env::var_os(protocol::CUPTI).unwrap_or_default().as_ref())?;
+    cupti::load_without_counters(env::var_os(protocol::CUPTI).unwrap_or_default().as_ref())?;
     let is_traced = env::var_os(protocol::RESHAPE_TRACED).is_some();
     *state() = Some(State {
         rules,

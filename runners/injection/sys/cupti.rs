@@ -26,9 +26,14 @@ pub fn load(path: &Path) -> Result<()> {
     // CUPTI asks the loader for these by name, which finds them only if they are loaded already.
     _ = beside("libnvperf_host.so");
     _ = beside("libnvperf_target.so");
+    load_without_counters(path)
+}
+
+/// Enough for callbacks and activity records. The counters' libraries take 0.1 s to load.
+pub fn load_without_counters(path: &Path) -> Result<()> {
     _ = LIBRARIES.set(Libraries {
         cupti: Library::open(path)?,
-        checkpoint: beside("libcheckpoint.so")?,
+        checkpoint: Library::open(&path.with_file_name("libcheckpoint.so"))?,
     });
     Ok(())
 }
