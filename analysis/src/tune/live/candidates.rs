@@ -131,15 +131,15 @@ impl<'a> Candidates<'a> {
         );
         let reshaped_ns = model.reshaped_ns(&evidence, target).ok()?;
         let count = |metric| launch.counters.get(metric).unwrap_or(0.0) as u32;
-        let registers = count(Metric::RegistersPerThread);
         let predict = |one: &LaunchSettings| {
             let block = BlockShape {
                 threads: threads(one.block) as u32,
-                registers_per_thread: registers.min(one.max_registers.unwrap_or(registers)),
+                registers_per_thread: count(Metric::RegistersPerThread),
                 shared_bytes: count(Metric::StaticSharedBytes)
                     .saturating_add(one.dynamic_shared_bytes),
             };
-            reshaped_ns(threads(one.grid), block)
+            // A register limit makes other code, whose spills the profile does not show.
+            reshaped_ns(threads(one.grid), block).filter(|_| one.max_registers.is_none())
         };
         Some(self.launches.iter().map(predict).collect())
     }
