@@ -29,11 +29,11 @@ SLOW = 777
 COPIES = 64
 RUNS = 3
 LOAD_WITH_HTA = """
-import sys, time
+import os, sys, time
 from hta.trace_analysis import TraceAnalysis
-start = time.perf_counter()
+start, cpu_s = time.perf_counter(), sum(os.times()[:4])
 analysis = TraceAnalysis(trace_dir=sys.argv[1])
-print(len(analysis.t.traces), time.perf_counter() - start)
+print(len(analysis.t.traces), time.perf_counter() - start, sum(os.times()[:4]) - cpu_s)
 """
 
 
@@ -126,7 +126,8 @@ def synthetic(foresight: str, most: int) -> None:
 
 
 def kineto(foresight: str, traces: Path, hta: str | None) -> None:
-    print("\n| PyTorch traces | Ranks | `diagnose`, whole | HTA, loading alone | Ratio |\n|---|--:|--:|--:|--:|")
+    print("\n| PyTorch traces: wall, CPU | Ranks | `diagnose`, whole | HTA, loading alone | Ratio |")
+    print("|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         files = sorted(traces.glob("*.json*"))
         for rank in range(COPIES):
@@ -139,12 +140,12 @@ def kineto(foresight: str, traces: Path, hta: str | None) -> None:
             ranks = json.loads(ours.output)["ranks"]
             theirs = " | "
             if hta:
-                loads = [run(hta, "-c", LOAD_WITH_HTA, path).output.split()[-2:] for _ in range(RUNS)]
+                loads = [run(hta, "-c", LOAD_WITH_HTA, path).output.split()[-3:] for _ in range(RUNS)]
                 if int(loads[0][0]) != ranks:
                     sys.exit(f"HolisticTraceAnalysis loaded {loads[0][0]} ranks, and foresight {ranks}")
-                load_s = statistics.median(float(seconds) for _, seconds in loads)
-                theirs = f"{load_s:.2f} s | {load_s / ours.wall_s:.0f}×"
-            print(f"| {what} | {ranks} | {ours.wall_s:.3f} s | {theirs} |", flush=True)
+                wall_s, cpu_s = sorted((float(wall), float(cpu)) for _, wall, cpu in loads)[RUNS // 2]
+                theirs = f"{wall_s:.2f} s, {cpu_s:.2f} s | {wall_s / ours.wall_s:.0f}×, {cpu_s / ours.cpu_s:.0f}×"
+            print(f"| {what} | {ranks} | {ours.wall_s:.3f} s, {ours.cpu_s:.3f} s | {theirs} |", flush=True)
 
 
 def main() -> None:
