@@ -17,7 +17,9 @@ pub enum HardwareError {
     Gpu(#[from] GpuError),
     #[error("cannot use the scratch folder: {0}")]
     Scratch(#[from] std::io::Error),
-    #[error("`{0}` is a whole program or a codelet, and no kernel with source: time it with `foresight measure`")]
+    #[error(
+        "`{0}` is a whole program or a codelet, and no kernel with source: time it with `foresight measure`"
+    )]
     NotAKernel(String),
     #[error("`{workload}` has no size `{size}`: use one of {known}")]
     NoSuchSize {
