@@ -207,7 +207,7 @@ fn a_graph_is_run_up_to_each_chosen_kernel_and_undone_before_the_program_launche
     assert_eq!(launch.counters.get(Metric::BlockSize), Some(210.0));
 
     let said = profile("-- PROGRAM graph", &[("FAKE_HOST_NODES", "1".as_ref())]).said;
-    assert!(said.contains("cannot be run twice"), "{said}");
+    assert!(said.contains("a host node cannot be run twice"), "{said}");
     assert_eq!(said.matches("[first]").count(), 2, "{said}");
 }
 

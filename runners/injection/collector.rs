@@ -162,7 +162,13 @@ pub fn identity(launch: &Launch<'_>, device: Device) -> Identity {
 
 /// NCCL's kernels wait for their peers, which would not be replaying.
 pub fn refuse_collective(kernel: &str) -> Result<()> {
-    if kernel.contains("ncclDevKernel") || kernel.contains("ncclKernel") {
+    const FAMILIES: [&str; 4] = [
+        "ncclKernel",
+        "ncclDevKernel",
+        "ncclSymDevKernel",
+        "ncclSymkDevKernel",
+    ];
+    if FAMILIES.iter().any(|family| kernel.contains(family)) {
         return Err(Error::new("a collective kernel cannot be replayed"));
     }
     Ok(())

@@ -97,6 +97,19 @@ fn what_cannot_be_captured_is_refused_by_name_and_the_rest_is_kept() {
 
 #[test]
 #[ignore = "needs NVIDIA's headers"]
+fn nccls_kernels_are_refused_whether_or_not_their_memory_is_symmetric() {
+    let kernels = ["ncclDevKernel_SendRecv", "ncclSymkDevKernel_AllGather_ST"];
+    let run = Desk::faked()
+        .run(&format!("record -- ./program {}", kernels.join(" ")))
+        .ends(1, "every chosen launch was refused");
+    assert_eq!(
+        kernels.map(|kernel| run.about(kernel)),
+        ["refused: a collective kernel cannot be replayed"; 2]
+    );
+}
+
+#[test]
+#[ignore = "needs NVIDIA's headers"]
 fn a_tolerance_lets_rounding_pass_but_no_integer() {
     let desk = Desk::faked();
     let recorded = desk.run("record -- ./program unsteady counts").ends(0, "");

@@ -52,6 +52,8 @@ KERNEL(counts, 8) { ARGUMENT(0, int*)[5] = std::getenv("FORESIGHT_RECORD") ? 100
 KERNEL(offset, 8) { ARGUMENT(0, float*)[1ll << 34]++; }
 KERNEL(textured, 8) { ARGUMENT(0, float*)[0] = std::getenv("FAKE_TEXEL") ? 7 : 0; }
 KERNEL(main$_omp_fn$0, 8, 8, 8) { ARGUMENT(0, int*)[0] = config->gridDimX, ARGUMENT(1, int*)[0] = getpid(); }
+KERNEL(ncclDevKernel_SendRecv, 8) {}
+KERNEL(ncclSymkDevKernel_AllGather_ST, 8) {}
 KERNEL(hangs, 8) { ARGUMENT(0, float*)[0] = std::getenv("FAKE_HANGS") ? sleep(600) : 1; }
 #else
 CUmodule module;

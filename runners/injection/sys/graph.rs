@@ -13,9 +13,21 @@ use super::{Error, Result};
 
 /// `CU_GRAPH_NODE_TYPE_KERNEL`.
 const KERNEL: u32 = 0;
-/// The node types whose every effect a checkpoint undoes: kernels, copies, fills, empty nodes, and
-/// waits for and records of events.
-const REPEATABLE: [u32; 6] = [KERNEL, 1, 2, 5, 6, 7];
+
+/// Names a `CUgraphNodeType`, unless a checkpoint undoes its every effect, as it does of kernels,
+/// copies, fills, empty nodes, and waits for and records of events.
+fn unrepeatable(kind: u32) -> Option<&'static str> {
+    Some(match kind {
+        KERNEL | 1 | 2 | 5..=7 => return None,
+        3 => "a host node",
+        4 => "a child graph",
+        8 | 9 => "a node for an external semaphore",
+        10 | 11 => "a node that allocates or frees memory",
+        12 => "a node of stream memory operations",
+        13 => "a conditional node",
+        _ => "a node of an unknown type",
+    })
+}
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`.
 #[repr(C)]
@@ -61,10 +73,8 @@ impl Graph {
         let graph = Owned::copy_of(original)?;
         let nodes = in_order(&nodes(graph.0)?, &edges(graph.0)?);
         for &node in &nodes {
-            let kind = kind(node)?;
-            if !REPEATABLE.contains(&kind) {
-                let message = format!("a node of CUgraphNodeType {kind} cannot be run twice");
-                return Err(Error::new(message));
+            if let Some(name) = unrepeatable(kind(node)?) {
+                return Err(Error::new(format!("{name} cannot be run twice")));
             }
         }
         Ok(Self { graph, nodes })
