@@ -37,6 +37,7 @@ fn every_damage_to_a_codelet_is_named_before_a_card_is_needed() {
         for command in [
             "replay",
             "measure",
+            "tune",
             "profile --out p",
             "validate --workloads",
         ] {

@@ -205,7 +205,9 @@ fn find(named: &Path, size: &str) -> Result<Vec<Target>> {
         "{pattern} is no codelet: give a Kernel Tuner cache file to --space"
     );
     if named.exists() && !is_one_of(&["toml"]) {
-        let codelets = codelet::find(named)?.into_iter().map(Box::new);
+        let codelets = codelet::find(named)?;
+        codelet::verify(&codelets)?;
+        let codelets = codelets.into_iter().map(Box::new);
         return Ok(codelets.map(Target::Codelet).collect());
     }
     let tunables = match manifest::tunable(&pattern) {
