@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use foresight_models::profile::demangle;
+use foresight_models::timeline::function;
 use rayon::prelude::*;
 
 use super::journal::Captured;
@@ -78,9 +78,7 @@ impl<'a> Packer<'a> {
 
 /// The function's own name, without its result, namespaces and arguments, as part of a file's name.
 fn short_name(kernel: &str) -> String {
-    let whole = demangle(kernel).replace("(anonymous namespace)", "");
-    let qualified = whole.split(['<', '(']).next().unwrap_or_default();
-    let name = qualified.rsplit([' ', ':']).next().unwrap_or_default();
+    let name = function(kernel);
     // Clang starts an OpenMP region's name with its file's device and inode.
     let region = name
         .strip_prefix("__omp_offloading_")
@@ -93,7 +91,7 @@ fn short_name(kernel: &str) -> String {
         }
     };
     let name: String = region
-        .unwrap_or(name)
+        .unwrap_or(&name)
         .chars()
         .map(plain)
         .take(MAX_NAME_CHARS)

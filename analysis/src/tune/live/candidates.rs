@@ -4,7 +4,8 @@ use foresight_models::foresight::{ForeSight, Variant};
 use foresight_models::gpu::{Clocks, Gpu, recognise};
 use foresight_models::model::{Evidence, Target};
 use foresight_models::occupancy::BlockShape;
-use foresight_models::profile::{Launch, Metric, Profile, demangle};
+use foresight_models::profile::{Launch, Metric, Profile};
+use foresight_models::timeline::function;
 use foresight_runners::codelet::{Codelet, Tolerance};
 use foresight_runners::hardware::kernel_at;
 use foresight_runners::tuning::{LaunchSettings, Question};
@@ -146,18 +147,10 @@ impl<'a> Candidates<'a> {
 
     /// Nsight Compute spells parameters in its own way, so names are compared without them.
     fn is_original(&self, launch: &Launch) -> bool {
-        let bare = |kernel: &str| {
-            let name = demangle(kernel);
-            let name = name.split(['(', '<']).next().unwrap_or_default();
-            name.rsplit([' ', ':'])
-                .next()
-                .unwrap_or_default()
-                .to_owned()
-        };
         let original = &self.launches[self.original];
         let has = |metric, shape| launch.counters.get(metric) == Some(threads(shape) as f64);
         has(Metric::GridSize, original.grid)
             && has(Metric::BlockSize, original.block)
-            && bare(&launch.kernel) == bare(&self.kernel)
+            && function(&launch.kernel) == function(&self.kernel)
     }
 }
