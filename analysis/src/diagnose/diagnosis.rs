@@ -109,7 +109,7 @@ pub struct RankWork {
 #[non_exhaustive]
 pub struct KernelSpread {
     pub kernel: String,
-    /// Bin `i` counts the ratios to the median from `i` to `i + 1` times this.
+    /// Bin `i` counts the ratios to the median that round to `i` times this.
     pub bin_width: f64,
     /// The last bin also counts all that is beyond it. Empty bins at the end are left out.
     pub counts: Vec<u64>,

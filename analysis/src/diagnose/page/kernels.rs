@@ -52,16 +52,16 @@ fn histograms(spreads: &[KernelSpread]) -> Figure {
     );
     let filled = spreads.iter().filter(|spread| !spread.counts.is_empty());
     let shown = filled.take(HISTOGRAMS_SHOWN);
-    let reach = |spread: &KernelSpread| spread.counts.len() as f64 * spread.bin_width;
+    let edge = |spread: &KernelSpread, bin: usize| (bin as f64 - 0.5).max(0.0) * spread.bin_width;
+    let reach = |spread: &KernelSpread| edge(spread, spread.counts.len());
     let right = shown.clone().map(reach).fold(2.0, f64::max);
     for spread in shown {
         let heights = spread.counts.iter().map(|&count| (count as f64).max(FOOT));
         let y = Axis::log("count", heights.clone().chain([FOOT]), whole);
         let mut plot = Plot::new(360.0, 200.0, Axis::linear("ratio", right, number), y);
-        let edge = |bin: usize| bin as f64 * spread.bin_width;
         let outline = heights
             .enumerate()
-            .flat_map(|(bin, y)| [(edge(bin), y), (edge(bin + 1), y)]);
+            .flat_map(|(bin, y)| [(edge(spread, bin), y), (edge(spread, bin + 1), y)]);
         plot.line(outline.chain([(reach(spread), 0.0)]), colour(0));
         figure.panel(short(&spread.kernel), "", &plot.finish());
     }
