@@ -77,6 +77,20 @@ fn mpi_states_the_ranks_and_its_calls_are_collectives() {
 }
 
 #[test]
+fn a_graph_that_is_traced_whole_is_one_kernel_of_the_step_that_launched_it() {
+    let events = read_one(export(
+        "CREATE TABLE CUPTI_ACTIVITY_KIND_GRAPH_TRACE (start, end, deviceId, streamId, correlationId, globalPid, graphId);
+         INSERT INTO CUPTI_ACTIVITY_KIND_GRAPH_TRACE VALUES (200, 260, 1, 7, 3, 1 << 24, 2);
+         INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME VALUES (90, (1 << 24) + 5, 3);",
+    ))
+    .unwrap();
+    assert_eq!(
+        shown(&events, 1).last().unwrap(),
+        "CUDA graph work 1200+60 #4"
+    );
+}
+
+#[test]
 fn a_report_of_one_process_has_the_rank_that_its_launcher_gave_it() {
     let of_rank = |rank| {
         export(&format!(
