@@ -4,12 +4,31 @@ use std::process::Command;
 
 use crate::desk::{DATA, Desk};
 
+/// With `source` built as `./program`.
+fn built(source: &str) -> Desk {
+    let (desk, mut nvcc) = (Desk::new(), Command::new("nvcc"));
+    nvcc.args(["-arch=sm_90", &format!("{DATA}/{source}"), "-lcuda", "-o"]);
+    assert!(nvcc.arg(desk.path("program")).status().unwrap().success());
+    desk
+}
+
+#[test]
+#[ignore = "needs a GPU and nvcc"]
+fn collectives_unrepeatable_graphs_and_old_launches_are_refused_and_still_run_needs_gpu() {
+    let run = built("refused.cu")
+        .run("record -- ./program")
+        .ends(0, "refused: 4");
+    assert_eq!(run.about("kept"), "exact: ");
+    let details = run.column("detail").concat();
+    for cause in ["collective", "a host node", "was changed", "cuLaunchGrid"] {
+        assert!(details.contains(cause), "{cause}: {run:#?}");
+    }
+}
+
 #[test]
 #[ignore = "needs a GPU and nvcc"]
 fn each_kernel_of_a_cuda_program_replays_or_is_refused_by_name_needs_gpu() {
-    let (desk, mut nvcc) = (Desk::new(), Command::new("nvcc"));
-    nvcc.args(["-arch=sm_90", &format!("{DATA}/recorded.cu"), "-o"]);
-    assert!(nvcc.arg(desk.path("program")).status().unwrap().success());
+    let desk = built("recorded.cu");
     let run = desk
         .run("record --tolerance 1e-3 -- ./program")
         .ends(0, "refused: 4");

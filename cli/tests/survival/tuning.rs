@@ -1,12 +1,14 @@
 //! `foresight tune` of a workload with source, on cards where some candidates go wrong.
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::process::{Command, Stdio};
 
 use foresight_models::profile::{Launch, Metric, Profile};
 use foresight_workloads::recorded;
 use serde_json::Value;
 
-use crate::lab::{Lab, Said, ended, run};
+use crate::lab::{Lab, Said, ended, run, soon};
 
 /// What each number of warps does is in `fake_tuned_card.c`.
 pub fn lab(warps: impl IntoIterator<Item = u32>) -> Lab {
@@ -208,13 +210,24 @@ fn each_mistake_on_the_command_line_is_given_its_cure() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn needs_gpu_real_faults_are_survived_and_more_work_for_each_thread_wins() {
+fn needs_gpu_real_faults_and_a_kill_are_survived_and_more_work_for_each_thread_wins() {
     let out = tempfile::tempdir().unwrap();
-    let mut tune = std::process::Command::new(env!("CARGO_BIN_EXE_foresight"));
+    let mut tune = Command::new(env!("CARGO_BIN_EXE_foresight"));
     tune.args("tune tests/data/tuned.toml --time-limit 1 --format json --out".split(' '));
-    let row = row(&run(tune
-        .arg(out.path())
-        .stdout(std::process::Stdio::piped())));
+    tune.arg(out.path()).stdout(Stdio::piped());
+    let journal = || fs::read_to_string(out.path().join("journal.jsonl")).unwrap_or_default();
+    let mut killed = tune.spawn().unwrap();
+    soon("a few answers", || journal().lines().count() > 3);
+    killed.kill().unwrap();
+    assert_eq!(killed.wait().unwrap().code(), None, "it had not finished");
+
+    let (before, row) = (journal(), row(&run(&mut tune)));
+    let after = journal();
+    let keys = BTreeSet::from_iter(after.lines().map(|line| line.split(',').next()));
+    assert!(
+        after.starts_with(&before) && keys.len() == after.lines().count(),
+        "{after}"
+    );
     assert_eq!([&row["evaluations"], &row["failed"]], [8, 4]);
     assert!(row["speed_up"].as_f64().unwrap() > 1.5, "{row}");
 }
