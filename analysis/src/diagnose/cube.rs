@@ -118,39 +118,25 @@ impl<'a> Cube<'a> {
         &self.slots[launch.slot as usize]
     }
 
-    /// One of [`launches`](Self::launches), by its place.
+    /// Gives a rank's events by their places.
     #[inline]
-    pub fn launch(&self, rank: usize, place: u32) -> Launch {
-        let (row, all) = (
-            self.events.rows(rank).start + place as usize,
-            self.events.columns(),
-        );
-        Launch {
+    pub fn by_place(&self, rank: usize) -> impl Fn(u32) -> Launch {
+        let timeline = self.events.timeline(rank);
+        let slots = self.patterns[self.pattern_of[rank] as usize].as_slice();
+        let (operations, durations_ns) = (timeline.operation, timeline.duration_ns);
+        move |place| Launch {
             rank: rank as u32,
             place,
-            slot: self.patterns[self.pattern_of[rank] as usize][place as usize],
-            operation: all.operation[row],
-            duration_ns: all.duration_ns[row] as f64,
+            slot: slots[place as usize],
+            operation: operations[place as usize],
+            duration_ns: durations_ns[place as usize] as f64,
         }
     }
 
     /// A rank's events that are in an iteration.
     pub fn launches(&self, rank: usize) -> impl Iterator<Item = Launch> {
-        let timeline = self.events.timeline(rank);
-        let slots = &self.patterns[self.pattern_of[rank] as usize];
-        (slots
-            .iter()
-            .zip(timeline.operation)
-            .zip(timeline.duration_ns)
-            .enumerate())
-        .map(move |(place, ((&slot, &operation), &duration_ns))| Launch {
-            rank: rank as u32,
-            place: place as u32,
-            slot,
-            operation,
-            duration_ns: duration_ns as f64,
-        })
-        .filter(|launch| launch.slot != NO_SLOT)
+        let places = 0..self.events.rows(rank).len() as u32;
+        (places.map(self.by_place(rank))).filter(|launch| launch.slot != NO_SLOT)
     }
 
     /// Those of them that are work.

@@ -170,11 +170,13 @@ impl Events {
     }
 
     /// Where the events of `ranks()[index]` lie in [`columns`](Self::columns).
+    #[inline]
     pub fn rows(&self, index: usize) -> Range<usize> {
         self.offsets[index]..self.offsets[index + 1]
     }
 
     /// The events of `ranks()[index]`. Those that start together keep the order they came in.
+    #[inline]
     pub fn timeline(&self, index: usize) -> Columns<'_> {
         self.slice(self.rows(index))
     }
@@ -204,6 +206,7 @@ impl Events {
         self.has_barriers
     }
 
+    #[inline]
     fn slice(&self, rows: Range<usize>) -> Columns<'_> {
         Columns {
             start_ns: &self.start_ns[rows.clone()],

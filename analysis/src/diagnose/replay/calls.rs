@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::grouping::{Call, Family};
-use super::meetings::{Matcher, Meetings};
+use super::meetings::{Matcher, Meetings, own_calls};
 use super::rounds::{Leg, Rounds, Span};
 use super::script::{Meeting, Script, Step, Work};
 use crate::diagnose::cube::{Cube, Launch};
@@ -74,13 +74,15 @@ pub(super) struct Plan {
 impl Plan {
     pub fn new(cube: &Cube) -> Self {
         let rounds = Rounds::new(cube);
-        let matcher = Matcher::new(&rounds);
-        let round = |legs: &Vec<Leg>| {
-            let meetings = matcher.meetings(legs);
+        let calls = own_calls(&rounds);
+        let matcher = Matcher::new(&rounds, &calls);
+        let round = |(legs, calls): (&Vec<Leg>, Vec<Call>)| {
+            let meetings = matcher.meetings(legs, calls);
             let round = Round::new(&rounds, legs, &matcher.origins_ns, &meetings);
             (round.with_transfers(), Communication::of(&meetings))
         };
-        let (mut rounds, each): (Vec<_>, Vec<_>) = rounds.legs.par_iter().map(round).unzip();
+        let (mut rounds, each): (Vec<_>, Vec<_>) =
+            rounds.legs.par_iter().zip(calls).map(round).unzip();
         link(&mut rounds, &cube.numbers);
         let communication = Communication {
             calls: each.iter().map(|round| round.calls).sum(),
@@ -226,11 +228,12 @@ impl Round {
             .chain([work.len()]);
         let mut changes_ns = Vec::with_capacity(work.len());
         for (part, end) in self.parts.iter().zip(ends) {
+            let launch_at = cube.by_place(part.rank as usize);
             changes_ns.extend(
                 work[part.first_work as usize..end]
                     .iter()
                     .map(|&(place, share)| {
-                        let launch = cube.launch(part.rank as usize, place);
+                        let launch = launch_at(place);
                         f64::from(share) * (duration_ns(launch) - launch.duration_ns)
                     }),
             );

@@ -106,9 +106,10 @@ impl<'a> Rounds<'a> {
     pub fn events(&self, leg: &Leg, origin_ns: f64) -> impl Iterator<Item = Timed> {
         let (rank, cube) = (leg.rank, self.cube);
         let starts_ns = cube.events.timeline(rank).start_ns;
+        let launch_at = cube.by_place(rank);
         let (mut before, mut ready_ns) = (Span::EMPTY, f64::NAN);
         let timed = move |&place: &u32| {
-            let launch = cube.launch(rank, place);
+            let launch = launch_at(place);
             let start_ns = (starts_ns[place as usize] - starts_ns[0]) as f64 + origin_ns;
             let span = Span {
                 start_ns,

@@ -64,6 +64,7 @@ pub(super) struct Work {
 impl Work {
     /// `pieces` come by start, each with its place in the rank's timeline.
     pub fn new(pieces: impl Iterator<Item = (u32, Span)>) -> Self {
+        let mut fronts = Vec::with_capacity(pieces.size_hint().1.unwrap_or(0));
         let (mut whole, mut inner) = (Span::EMPTY, Span::at(f64::MIN));
         let front = |(place, span): (u32, Span)| {
             let share = match whole.end_ns <= span.start_ns {
@@ -80,8 +81,9 @@ impl Work {
                 inner,
             }
         };
+        fronts.extend(pieces.map(front));
         Self {
-            fronts: pieces.map(front).collect(),
+            fronts,
             span: whole,
         }
     }
@@ -170,7 +172,8 @@ impl Script {
 /// behind another call hides how much work it needs, and is taken to need what any rank had done.
 fn arrivals(work: &Work, calls: &[(u32, Span)], meetings: &[Meeting]) -> Vec<Arrival> {
     // The latest end of the calls so far: with the blur taken off, and as recorded.
-    let mut left_ns = vec![(f64::MIN, f64::MIN)];
+    let mut left_ns = Vec::with_capacity(calls.len() + 1);
+    left_ns.push((f64::MIN, f64::MIN));
     let arrival = |&(meeting, span): &(u32, Span)| {
         let calls = left_ns.partition_point(|end_ns| end_ns.0 <= span.start_ns) - 1;
         let (before_ns, latest_ns) = (left_ns[calls].1, left_ns[left_ns.len() - 1]);

@@ -54,14 +54,16 @@ pub(super) fn meetings(
         })
     };
     let work = || events().filter(|(_, event)| !event.is_call);
-    let whole = events().fold(Span::EMPTY, |whole, (_, event)| whole.join(event.span));
     let pause = |start_ns, end_ns| Span { start_ns, end_ns };
-    let before_work = work().map(|(leg, event)| {
-        (
-            leg,
-            event.launch.slot,
-            pause(event.ready_ns, event.span.start_ns),
-        )
+    let is_long = |pause: Span, whole: Span| pause.duration_ns() > LONG_SHARE * whole.duration_ns();
+    // A pause that is short against a part of the iteration is so against all of it.
+    let (mut whole, mut pauses) = (Span::EMPTY, Vec::new());
+    events().for_each(|(leg, event)| {
+        whole = whole.join(event.span);
+        let before = pause(event.ready_ns, event.span.start_ns);
+        if !event.is_call && is_long(before, whole) {
+            pauses.push((leg, event.launch.slot, before));
+        }
     });
     // Before a call, all ranks but the last may be waiting for that one.
     let last = |calls: &&[Call]| {
@@ -74,9 +76,8 @@ pub(super) fn meetings(
             pause(call.ready_ns, call.span.start_ns),
         ))
     };
-    let pauses: Vec<_> = (before_work.chain(meetings.iter().filter_map(last)))
-        .filter(|(.., pause)| pause.duration_ns() > LONG_SHARE * whole.duration_ns())
-        .collect();
+    pauses.extend(meetings.iter().filter_map(last));
+    pauses.retain(|&(.., pause)| is_long(pause, whole));
     if pauses.is_empty() {
         return Vec::new();
     }
