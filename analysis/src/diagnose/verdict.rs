@@ -7,6 +7,7 @@ use super::cube::{Cube, Slot};
 use super::events::problem::list;
 use super::events::{Events, Kind, Problem};
 use super::imbalance::Sweep;
+use super::outliers::MIN_ITERATIONS;
 use super::replay::{Barriers, Replay};
 use super::{Cure, Diagnosis, IterationSource, Saving};
 
@@ -206,6 +207,12 @@ pub(super) fn reservations(cube: &Cube, replay: &Replay, sweep: &Sweep) -> Vec<S
         all.push(format!(
             "{} of the work is in launches that no other rank makes in the same iteration, and is not balanced",
             percent(lone_share)
+        ));
+    }
+    if ranks.len() > 1 && (1..MIN_ITERATIONS).contains(&most) {
+        all.push(format!(
+            "in {} a slow rank is hard to tell from a stall, so outliers may be missed: trace at least {MIN_ITERATIONS}",
+            counted(most, "iteration")
         ));
     }
     if let Some(calls) = replay

@@ -96,6 +96,17 @@ fn a_rank_that_stops_early_is_named_and_does_not_look_like_imbalance() {
 }
 
 #[test]
+fn a_run_too_short_to_tell_a_slow_rank_from_a_stall_is_warned_of() {
+    let warnings = |iterations| {
+        let rows =
+            (0..iterations).flat_map(|iteration| [0, 1].map(|rank| (rank, iteration, "k", 100)));
+        diagnose(&job(rows), &Options::default()).unwrap().warnings
+    };
+    assert!(warnings(2).concat().contains("outliers may be missed"));
+    assert!(warnings(3).is_empty());
+}
+
+#[test]
 fn a_job_that_takes_no_time_has_figures_and_a_page() {
     let diagnosis = diagnose(&job([(0, 0, "k", 0), (1, 0, "k", 0)]), &Options::default()).unwrap();
     assert_eq!((diagnosis.saving_fraction, diagnosis.slowdown), (0.0, 1.0));

@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use super::statistics::{Matrix, Statistics};
 use noise::Ratios;
+pub(super) use scope::MIN_ITERATIONS;
 use scope::{Scope, spread};
 
 /// The chance that noise is allowed of a false alarm, over all ranks and kernels of a run.

@@ -9,7 +9,7 @@ use crate::diagnose::statistics::{Matrix, Statistics};
 /// Suspects are examined in at most this many rounds, spread over the run.
 const MAX_ROUNDS: usize = 256;
 /// With fewer iterations, each step is a round.
-const MIN_ITERATIONS: usize = 3;
+pub const MIN_ITERATIONS: usize = 3;
 
 /// Steps grouped into rounds, whose noise is taken to be independent. A round is an iteration,
 /// since one hiccup can slow all its kernels.
