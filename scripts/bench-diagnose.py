@@ -2,7 +2,8 @@
 """Times the whole of `foresight diagnose` on two cores, checks its answers, and prints Markdown.
 
 The job is synthetic: 20 iterations of 10 kernels on each rank, with 2% of noise, and one rank in a thousand
-taking half as long again. It is run at --ranks and at a tenth of that, and needs 30 kB of TMPDIR for each rank.
+taking half as long again. It is run as CSV, as Chrome traces, and as traces with every fifth kernel a collective,
+at --ranks and at a tenth of that, and needs 30 kB of TMPDIR for each rank.
 With --kineto, real PyTorch traces are timed too, as they are and copied to 64 ranks; with --hta, so is
 HolisticTraceAnalysis's loading of the same files. Each figure is the median of three runs.
 """
@@ -26,6 +27,7 @@ ITERATIONS, KERNELS = 20, 10
 # Ranks take their times from a pool, since drawing 20 million would take longer than the benchmark.
 POOL = 1000
 SLOW = 777
+TRANSFER_NS = 300_000
 COPIES = 64
 RUNS = 3
 LOAD_WITH_HTA = """
@@ -67,18 +69,27 @@ def diagnose(foresight: str, path: Path) -> Run:
     return sorted(run(foresight, "diagnose", path, "--format", "json") for _ in range(RUNS))[RUNS // 2]
 
 
-def pool() -> list[list[Event]]:
+def pool(has_collectives: bool) -> tuple[list[list[Event]], float]:
+    """Each rank's events, and what balance would save. Ranks wait in the collectives, or else after every kernel."""
     draw = random.Random(1)
     ranks: list[list[Event]] = [[] for _ in range(POOL)]
-    start_ns = 0
+    now_ns, balanced_ns = [0] * POOL, 0.0
     for iteration in range(ITERATIONS):
         for kernel in range(KERNELS):
-            usual_ns = 200_000 * (kernel + 1)
-            for rank, events in enumerate(ranks):
-                factor = draw.uniform(0.98, 1.02) * (1.5 if rank == SLOW else 1)
-                events.append(Event(iteration, f"kernel_{kernel}", start_ns, round(usual_ns * factor)))
-            start_ns += max(events[-1].duration_ns for events in ranks)
-    return ranks
+            if has_collectives and kernel % 5 == 4:
+                end_ns = max(now_ns) + TRANSFER_NS
+                name, durations_ns = "ncclDevKernel_AllReduce", [end_ns - start_ns for start_ns in now_ns]
+                balanced_ns += TRANSFER_NS
+            else:
+                factors = [draw.uniform(0.98, 1.02) * (1.5 if rank == SLOW else 1) for rank in range(POOL)]
+                name, durations_ns = f"kernel_{kernel}", [round(200_000 * (kernel + 1) * by) for by in factors]
+                balanced_ns += statistics.fmean(durations_ns)
+            for rank, duration_ns in enumerate(durations_ns):
+                ranks[rank].append(Event(iteration, name, now_ns[rank], duration_ns))
+                now_ns[rank] += duration_ns
+            if not has_collectives:
+                now_ns = [max(now_ns)] * POOL
+    return ranks, 1 - balanced_ns / max(now_ns)
 
 
 def write_csv(path: Path, job: list[list[Event]], ranks: int) -> None:
@@ -101,15 +112,14 @@ def write_traces(folder: Path, job: list[list[Event]], ranks: int) -> None:
 
 
 def synthetic(foresight: str, most: int) -> None:
-    job = pool()
-    steps = [[event.duration_ns for event in step] for step in zip(*job, strict=True)]
-    saving = 1 - sum(map(statistics.fmean, steps)) / sum(map(max, steps))
-    forms: dict[str, Callable[[Path, list[list[Event]], int], None]] = {
-        "one CSV file": write_csv,
-        "a Chrome trace for each rank": write_traces,
+    forms: dict[str, tuple[Callable[[Path, list[list[Event]], int], None], bool]] = {
+        "one CSV file": (write_csv, False),
+        "a Chrome trace for each rank": (write_traces, False),
+        "the same, a fifth of it collectives": (write_traces, True),
     }
     print("| Synthetic input | Ranks | Size | Wall time | CPU time | Peak memory |\n|---|--:|--:|--:|--:|--:|")
-    for form, write in forms.items():
+    for form, (write, has_collectives) in forms.items():
+        job, saving = pool(has_collectives)
         for ranks in most // 10, most:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, "job")
