@@ -2,6 +2,8 @@
 //!
 //! The least of many noisy times flatters its candidate, so both are timed again, in alternation.
 
+use foresight_validation::stats::quantile;
+
 /// A candidate that is no faster wins all of these by chance once in 128 times.
 pub(super) const ROUNDS: usize = 7;
 /// Less than this is not worth a change.
@@ -23,9 +25,7 @@ impl Rematch {
     pub(super) fn new(rounds: &[Vec<f64>]) -> Self {
         let median = |side: usize| {
             let times = rounds.iter().filter_map(|round| round.get(side).copied());
-            let mut times: Vec<_> = times.collect();
-            times.sort_by(f64::total_cmp);
-            times.get(times.len() / 2).copied().unwrap_or(f64::NAN)
+            quantile(&mut Vec::from_iter(times), 0.5).unwrap_or(f64::NAN)
         };
         let is_won = |round: &&Vec<f64>| matches!(round[..], [was, is] if 0.0 < is && is < was);
         Self {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::anyhow;
 use foresight_runners::tuning::{Pair, Shapes};
+use foresight_validation::stats::quantile;
 use serde_json::json;
 
 use super::failure;
@@ -32,21 +33,19 @@ pub fn run(folder: &Path, program: &[OsString], runs: NonZeroUsize, format: Form
         );
     }
 
-    let sorted = |figure: fn(&Pair<f64>) -> f64| {
+    let of_runs = |figure: fn(&Pair<f64>) -> f64, fraction| {
         let mut figures: Vec<_> = gain.wall_s.iter().map(figure).collect();
-        figures.sort_by(f64::total_cmp);
-        figures
+        quantile(&mut figures, fraction).unwrap_or(f64::NAN)
     };
-    let last = runs.get() - 1;
-    let median = |figures: Vec<f64>| figures[last / 2].midpoint(figures[last.div_ceil(2)]);
-    let (original_s, tuned_s) = (median(sorted(|p| p.original)), median(sorted(|p| p.tuned)));
-    let (speed_ups, kernels_s) = (sorted(|p| p.original / p.tuned), gain.kernels_s);
+    let (original_s, tuned_s) = (of_runs(|p| p.original, 0.5), of_runs(|p| p.tuned, 0.5));
+    let [least, most] = [0.0, 1.0].map(|end| of_runs(|p| p.original / p.tuned, end));
+    let kernels_s = gain.kernels_s;
     let figures = [
         ("original_s", original_s),
         ("tuned_s", tuned_s),
         ("speed_up", original_s / tuned_s),
-        ("least_speed_up", speed_ups[0]),
-        ("most_speed_up", speed_ups[last]),
+        ("least_speed_up", least),
+        ("most_speed_up", most),
         ("original_kernels_s", kernels_s.original),
         ("tuned_kernels_s", kernels_s.tuned),
         ("kernel_speed_up", kernels_s.original / kernels_s.tuned),
