@@ -154,14 +154,9 @@ pub fn run(args: &Args, format: Format) -> Outcome {
 
 /// The launches that ForeSight can read, of which there must be one.
 fn usable(input: &Input) -> Result<Vec<Profiled<'_>>> {
-    let (mut usable, mut refusal) = (Vec::new(), Refusal::NoInput("a launch"));
-    for subject in input.subjects() {
-        match subject.complete() {
-            Ok(profiled) => usable.push(profiled),
-            Err(reason) => refusal = reason,
-        }
-    }
+    let (usable, refusal) = input.usable();
     if usable.is_empty() {
+        let refusal = refusal.unwrap_or(Refusal::NoInput("a launch"));
         bail!(super::predict::reason(&[&refusal]));
     }
     Ok(usable)

@@ -43,7 +43,7 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     /// Its profile, if that has every metric that the models need.
-    pub fn complete(self) -> Result<Profiled<'a>, Refusal> {
+    fn complete(self) -> Result<Profiled<'a>, Refusal> {
         let profiled = self.evidence?.profiled()?;
         match profiled.launch.counters.missing() {
             missing if missing.is_empty() => Ok(profiled),
@@ -76,6 +76,18 @@ impl Input {
         Ok(Self::Profile { profile, sources })
     }
 
+    /// The launches that have every metric that the models need, and why the last other has not.
+    pub fn usable(&self) -> (Vec<Profiled<'_>>, Option<Refusal>) {
+        let (mut usable, mut refusal) = (Vec::new(), None);
+        for subject in self.subjects() {
+            match subject.complete() {
+                Ok(profiled) => usable.push(profiled),
+                Err(reason) => refusal = Some(reason),
+            }
+        }
+        (usable, refusal)
+    }
+
     /// Joins `timeline`, which was read from `path`, to this profile, and warns of what is left over.
     pub fn join<'a>(&'a self, timeline: &'a Timeline, path: &Path) -> Result<Joined<'a>> {
         let (Self::Profile { profile, .. }, path) = (self, path.display()) else {
@@ -96,13 +108,7 @@ impl Input {
                 "{path}: the run was on a {traced:?}, and the profile is of a {profiled:?}: record both on one card"
             );
         }
-        let (mut usable, mut refusal) = (Vec::new(), None);
-        for subject in self.subjects() {
-            match subject.complete() {
-                Ok(profiled) => usable.push(profiled),
-                Err(reason) => refusal = Some(reason),
-            }
-        }
+        let (usable, refusal) = self.usable();
         let joined = timeline.join(usable);
         let (share, kernels) = joined.unprofiled();
         if share > NOTABLE_UNPROFILED_SHARE {
