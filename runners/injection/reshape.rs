@@ -11,7 +11,7 @@ use crate::protocol;
 use crate::sys::activity::Trace;
 use crate::sys::driver::Context;
 use crate::sys::reshape::{self, Call, Function};
-use crate::sys::{Error, Result, cupti};
+use crate::sys::{Error, Result, cupti, tracing};
 
 /// What a block may take without asking.
 const FREE_SHARED_BYTES: u32 = 48 << 10;
@@ -61,7 +61,7 @@ fn subscribe(folder: &Path, rules: &Path) -> Result<()> {
         folder: folder.into(),
         process: process::id(),
     });
-    reshape::atexit(report_kernels);
+    tracing::atexit(report_kernels);
     reshape::subscribe(tuned)
 }
 

@@ -4,7 +4,7 @@
 //! NVIDIA does not promise that, so `foresight` checks it against the activity records.
 
 use std::cell::UnsafeCell;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -53,10 +53,6 @@ struct Extended {
 thread_local! {
     /// Stands in for the program's own `CUlaunchConfig`, which it may use again.
     static CONFIG: UnsafeCell<MaybeUninit<Config>> = const { UnsafeCell::new(MaybeUninit::uninit()) };
-}
-
-unsafe extern "C" {
-    pub safe fn atexit(function: extern "C" fn()) -> c_int;
 }
 
 /// Only launches are called back, so the program's other calls cost no more than before.
