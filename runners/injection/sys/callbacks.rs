@@ -46,6 +46,8 @@ pub enum Event<'a> {
 }
 
 type Handler = fn(Event<'_>);
+/// `CUpti_CallbackFunc`: the subscriber's own pointer, the domain, the callback's id and its data.
+type Callback = unsafe extern "C" fn(*const (), u32, u32, *const c_void);
 
 /// The start of `CUpti_CallbackData`.
 #[repr(C)]
@@ -66,20 +68,42 @@ thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
-pub fn subscribe(handler: Handler) -> Result<()> {
-    type Callback = unsafe extern "C" fn(*const (), u32, u32, *const ApiCall);
-    let mut subscriber = 0;
-    // SAFETY: the prototypes in cupti_callbacks.h.
-    unsafe {
-        cupti!("cuptiSubscribe", &mut subscriber => &mut Handle, callback => Callback,
-            handler as *const () => *const ())?;
-        cupti!("cuptiEnableDomain", 1 => u32, subscriber => Handle, DRIVER_API => u32)
+/// The process's one subscription to CUPTI's callbacks, which lasts until it ends.
+pub(super) struct Subscriber(Handle);
+
+impl Subscriber {
+    /// # Safety
+    /// `callback` takes `handler`, and the data of each callback that is then enabled.
+    pub unsafe fn new(callback: Callback, handler: *const ()) -> Result<Self> {
+        let mut id = 0;
+        // SAFETY: the prototype in cupti_callbacks.h, and the caller's promise.
+        unsafe {
+            cupti!("cuptiSubscribe", &mut id => &mut Handle, callback => Callback, handler => *const ())?;
+        }
+        Ok(Self(id))
+    }
+
+    pub fn enable(&self, domain: u32, id: u32) -> Result<()> {
+        // SAFETY: the prototype in cupti_callbacks.h.
+        unsafe {
+            cupti!("cuptiEnableCallback", 1 => u32, self.0 => Handle, domain => u32, id => u32)
+        }
+    }
+
+    pub fn enable_driver_api(&self) -> Result<()> {
+        // SAFETY: the prototype in cupti_callbacks.h.
+        unsafe { cupti!("cuptiEnableDomain", 1 => u32, self.0 => Handle, DRIVER_API => u32) }
     }
 }
 
+pub fn subscribe(handler: Handler) -> Result<()> {
+    // SAFETY: `callback` takes a `Handler` and the driver's calls.
+    unsafe { Subscriber::new(callback, handler as *const ()) }?.enable_driver_api()
+}
+
 /// # Safety
-/// `handler` is the one given to [`subscribe`], and `call` is CUPTI's.
-unsafe extern "C" fn callback(handler: *const (), _: u32, _: u32, call: *const ApiCall) {
+/// `handler` is the one given to [`subscribe`], and `call` is CUPTI's [`ApiCall`].
+unsafe extern "C" fn callback(handler: *const (), _: u32, _: u32, call: *const c_void) {
     if INSIDE.replace(true) {
         return;
     }
@@ -87,7 +111,7 @@ unsafe extern "C" fn callback(handler: *const (), _: u32, _: u32, call: *const A
     let (handler, event) = unsafe {
         (
             std::mem::transmute::<*const (), Handler>(handler),
-            api_event(&*call),
+            api_event(&*call.cast()),
         )
     };
     if let Some(event) = event {

@@ -10,8 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use super::Result;
-use super::callbacks::{ApiCall, DRIVER_API, ENTER};
-use super::cupti::cupti;
+use super::callbacks::{ApiCall, DRIVER_API, ENTER, Subscriber};
 use super::driver::{Context, Handle, cu};
 use super::launch::{Config, Geometry};
 use super::library::c_string;
@@ -57,27 +56,22 @@ thread_local! {
 
 /// Only launches are called back, so the program's other calls cost no more than before.
 pub fn subscribe(handler: Handler) -> Result<()> {
-    type Callback = unsafe extern "C" fn(*const (), u32, u32, *const ApiCall);
-    let mut subscriber = 0;
-    // SAFETY: the prototypes in cupti_callbacks.h.
-    unsafe {
-        cupti!("cuptiSubscribe", &mut subscriber => &mut Handle, callback => Callback,
-            handler as *const () => *const ())?;
-        for id in [LAUNCH_KERNEL, LAUNCH_COOPERATIVE_KERNEL, LAUNCH_KERNEL_EX].concat() {
-            cupti!("cuptiEnableCallback", 1 => u32, subscriber => Handle, DRIVER_API => u32, id => u32)?;
-        }
-    }
-    Ok(())
+    // SAFETY: `callback` takes a `Handler` and these launches.
+    let subscriber = unsafe { Subscriber::new(callback, handler as *const ()) }?;
+    let launches = [LAUNCH_KERNEL, LAUNCH_COOPERATIVE_KERNEL, LAUNCH_KERNEL_EX].concat();
+    launches
+        .into_iter()
+        .try_for_each(|id| subscriber.enable(DRIVER_API, id))
 }
 
 /// # Safety
 /// `handler` is the one given to [`subscribe`], and `call` is CUPTI's, for the function `id`.
-unsafe extern "C" fn callback(handler: *const (), _: u32, id: u32, call: *const ApiCall) {
+unsafe extern "C" fn callback(handler: *const (), _: u32, id: u32, call: *const c_void) {
     // SAFETY: the caller's promise. The arguments are the structure that is named after the
     // function, on the driver's stack. The copy of the configuration is this thread's, and is not
     // written again until the thread's next launch.
     unsafe {
-        let call = &*call;
+        let call = &*call.cast::<ApiCall>();
         if call.site != ENTER || call.symbol.is_null() {
             return;
         }

@@ -5,8 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Result;
-use super::callbacks::{self, ApiCall, DRIVER_API, ENTER};
-use super::cupti::cupti;
+use super::callbacks::{self, ApiCall, ENTER, Subscriber};
 use super::driver::Handle;
 use super::image::Image;
 use super::inspect;
@@ -92,14 +91,10 @@ thread_local! {
 }
 
 pub fn subscribe(handler: Handler) -> Result<()> {
-    type Callback = unsafe extern "C" fn(*const (), u32, u32, *const c_void);
-    let mut id = 0;
-    // SAFETY: the prototypes in cupti_callbacks.h.
-    unsafe {
-        cupti!("cuptiSubscribe", &mut id => &mut Handle, callback => Callback, handler as *const () => *const ())?;
-        cupti!("cuptiEnableCallback", 1 => u32, id => Handle, RESOURCE => u32, MODULE_LOADED => u32)?;
-        cupti!("cuptiEnableDomain", 1 => u32, id => Handle, DRIVER_API => u32)
-    }
+    // SAFETY: `callback` takes a `Handler`, loaded modules and the driver's calls.
+    let subscriber = unsafe { Subscriber::new(callback, handler as *const ()) }?;
+    subscriber.enable(RESOURCE, MODULE_LOADED)?;
+    subscriber.enable_driver_api()
 }
 
 /// # Safety
