@@ -11,7 +11,7 @@ use crate::replay;
 use crate::selection::{Identity, Selection};
 use crate::sys::checkpoint::Checkpoint;
 use crate::sys::driver::{Attribute, Context, Device, Handle};
-use crate::sys::graph::Graph;
+use crate::sys::graph::{self, Graph};
 use crate::sys::launch::Launch;
 use crate::sys::range::{self, Plan};
 use crate::sys::{Error, Result, cupti};
@@ -134,6 +134,8 @@ impl Collector {
     ) -> Result<Object> {
         refuse_collective(&identity.kernel)?;
         let entry = describe(id, launch, identity)?.value("card", describe_card(device)?);
+        // Few kernels need this, so one that cannot be a graph's node is still profiled.
+        _ = graph::prepare(launch);
         launch.context().synchronize()?;
         let started = Instant::now();
         let entry = if let Some(runs) = self.timed_runs {

@@ -52,6 +52,18 @@ fn each_kernel_of_a_cuda_program_replays_or_is_refused_by_name_needs_gpu() {
 }
 
 #[test]
+#[ignore = "needs a GPU and nvcc"]
+fn a_program_whose_kernels_call_malloc_is_profiled_to_its_end_needs_gpu() {
+    let run = built("recorded.cu")
+        .run("profile --out profile -- ./program")
+        .ends(0, "");
+    let kernels = run.column("kernel");
+    for kernel in ["heap_make", "heap_use", "in_graph"] {
+        assert!(kernels.iter().any(|name| name == kernel), "{run:#?}");
+    }
+}
+
+#[test]
 #[ignore = "needs a GPU, and PyTorch with Triton"]
 fn every_kernel_of_a_pytorch_program_replays_needs_gpu() {
     let desk = Desk::new();

@@ -51,6 +51,7 @@ impl Capture {
         let hazards = [
             ("\"textures\"", *lock(&TEXTURES) > 0),
             ("\"heap\"", code.uses_heap),
+            ("\"others_heap\"", code.program_has_heap && !code.uses_heap),
         ];
         let hazards: Vec<_> = hazards
             .iter()

@@ -76,6 +76,12 @@ impl<'a> Cubin<'a> {
             .any(|symbol| symbol.name == function && symbol.kind == FUNCTION && symbol.section != 0)
     }
 
+    /// Whether it takes `function` from the driver.
+    pub fn imports(self, function: &str) -> bool {
+        self.symbols()
+            .any(|symbol| symbol.name == function && symbol.section == 0)
+    }
+
     /// The `__device__`, `__constant__` and `__managed__` ones.
     pub fn variables(self) -> impl Iterator<Item = &'a str> {
         let holds_variables =
@@ -133,6 +139,10 @@ mod tests {
         assert_eq!(
             ["grows", "stays"].map(|name| cubin.calls(name, "malloc")),
             [true, false]
+        );
+        assert_eq!(
+            ["malloc", "grows", "free"].map(|name| cubin.imports(name)),
+            [true, false, false]
         );
         assert!((0..cubin.0.len() / 2).all(|end| !Cubin(&cubin.0[..end]).defines("grows")));
     }

@@ -162,7 +162,7 @@ fn note(change: Change<'_>) {
         Change::ModuleOfLibrary { module, library } => {
             _ = lock(&MODULES).libraries.insert(module, library)
         }
-        Change::Cubin(cubin) => _ = lock(&MODULES).cubins.insert(cubin.into()),
+        Change::Cubin(cubin) => lock(&MODULES).add_cubin(cubin),
         Change::Textures(more) => *lock(&TEXTURES) += more,
     }
 }

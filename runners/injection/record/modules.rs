@@ -15,7 +15,9 @@ pub struct Modules {
     /// By `CUmodule`.
     pub libraries: BTreeMap<Handle, Handle>,
     /// CUPTI does not say which module a cubin is of, so they are known by their kernels' names.
-    pub cubins: BTreeSet<Arc<[u8]>>,
+    cubins: BTreeSet<Arc<[u8]>>,
+    /// Some kernel may have called `malloc`, and left others a pointer into the heap.
+    has_heap: bool,
 }
 
 /// A kernel's module.
@@ -27,6 +29,7 @@ pub struct Code {
     /// It has no other variables, and may lack some of these.
     pub variables: BTreeSet<String>,
     pub uses_heap: bool,
+    pub program_has_heap: bool,
 }
 
 impl Modules {
@@ -35,7 +38,13 @@ impl Modules {
             images: BTreeMap::new(),
             libraries: BTreeMap::new(),
             cubins: BTreeSet::new(),
+            has_heap: false,
         }
+    }
+
+    pub fn add_cubin(&mut self, cubin: &[u8]) {
+        self.has_heap |= Cubin(cubin).imports("malloc");
+        self.cubins.insert(cubin.into());
     }
 
     pub fn code_of(&self, kernel: &str, settings: &Settings) -> Result<Code> {
@@ -64,6 +73,7 @@ impl Modules {
                 .map(String::from)
                 .collect(),
             uses_heap: parsed().any(|cubin| cubin.calls(kernel, "malloc")),
+            program_has_heap: self.has_heap,
         })
     }
 }

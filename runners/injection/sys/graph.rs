@@ -1,4 +1,5 @@
-//! Our own copy of a program's CUDA graph, whose nodes can be run a few at a time.
+//! CUDA graphs of our own: a copy of the program's, whose nodes can be run a few at a time, and one
+//! that readies a launch.
 
 use std::collections::{HashMap, VecDeque};
 use std::ffi::c_char;
@@ -51,6 +52,19 @@ impl Owned {
         // SAFETY: the prototype in cuda.h.
         unsafe { cu!("cuGraphClone", &mut copy => &mut Handle, original => Handle) }?;
         Ok(Self(copy))
+    }
+
+    /// Instantiates it, gives it to `function` with `stream`, and waits for that stream.
+    fn submit(&self, function: &str, stream: Handle) -> Result<()> {
+        let mut executable = 0;
+        // SAFETY: the prototypes in cuda.h, where `cuGraphLaunch` and `cuGraphUpload` have the same.
+        unsafe {
+            cu!("cuGraphInstantiateWithFlags", &mut executable => &mut Handle, self.0 => Handle, 0 => u64)?;
+            let done = cu!(function, executable => Handle, stream => Handle)
+                .and_then(|()| cu!("cuStreamSynchronize", stream => Handle));
+            _ = cu!("cuGraphExecDestroy", executable => Handle);
+            done
+        }
     }
 }
 
@@ -134,7 +148,6 @@ impl Graph {
         let others = self.nodes[..places.start]
             .iter()
             .chain(&self.nodes[places.end..]);
-        let mut executable = 0;
         // SAFETY: the prototypes in cuda.h; only our own copies are changed.
         unsafe {
             let find = |&node: &Handle| {
@@ -145,12 +158,35 @@ impl Graph {
             for node in others.map(find).collect::<Result<Vec<_>>>()? {
                 cu!("cuGraphDestroyNode", node => Handle)?;
             }
-            cu!("cuGraphInstantiateWithFlags", &mut executable => &mut Handle, part.0 => Handle, 0 => u64)?;
-            let ran = cu!("cuGraphLaunch", executable => Handle, stream => Handle)
-                .and_then(|()| cu!("cuStreamSynchronize", stream => Handle));
-            _ = cu!("cuGraphExecDestroy", executable => Handle);
-            ran
         }
+        part.submit("cuGraphLaunch", stream)
+    }
+}
+
+/// Has the driver set up what `launch` needs, and does not run it.
+///
+/// The heap of `malloc` is set up for the first kernel that uses it. Restoring a checkpoint from
+/// before that wipes the heap for good, and every later `malloc` gives null.
+pub fn prepare(launch: &Launch<'_>) -> Result<()> {
+    let (shape, (parameters, extra)) = (launch.shape(), launch.parameters());
+    let kernel = KernelParameters {
+        function: launch.function()?,
+        grid: shape.grid,
+        block: shape.block,
+        dynamic_shared_bytes: shape.dynamic_shared_bytes,
+        parameters,
+        extra,
+        kernel: 0,
+        _context: 0,
+    };
+    let (mut graph, mut node) = (0, 0);
+    // SAFETY: the prototypes in cuda.h, with the arguments of the program's pending call.
+    unsafe {
+        cu!("cuGraphCreate", &mut graph => &mut Handle, 0 => u32)?;
+        let graph = Owned(graph);
+        cu!("cuGraphAddKernelNode_v2", &mut node => &mut Handle, graph.0 => Handle,
+            null() => *const Handle, 0 => usize, &kernel => &KernelParameters)?;
+        graph.submit("cuGraphUpload", 0)
     }
 }
 

@@ -12,10 +12,12 @@ use crate::unitsight::protocol::{JOURNAL_EXTENSION, SPOOL_EXTENSION};
 
 /// Something that no codelet holds, and that a launch may have used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum Hazard {
     Textures,
     Heap,
+    /// What other kernels took from the heap. A replay that follows a pointer to it faults.
+    OthersHeap,
 }
 
 /// A launch whose pieces are still named by their offsets in `spool`.

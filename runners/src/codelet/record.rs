@@ -179,10 +179,13 @@ fn try_on(uuid: &str, codelets: &[Codelet]) -> Vec<Result<Replayed, String>> {
 fn lack(answer: &Result<Replayed, String>, hazards: &[Hazard], all_memory: bool) -> Option<String> {
     /// How the driver's errors for a kernel's faults are named, in part.
     const FAULTS: [&str; 4] = ["_ILLEGAL_", "_MISALIGNED_", "_INVALID_PC", "_LAUNCH_FAILED"];
+    let has_faulted =
+        matches!(answer, Err(reason) if FAULTS.iter().any(|fault| reason.contains(fault)));
     let mut causes: Vec<_> = (hazards.iter())
-        .map(|hazard| match hazard {
-            Hazard::Textures => "the program's texture and surface objects",
-            Hazard::Heap => "the heap of a kernel's malloc",
+        .filter_map(|hazard| match hazard {
+            Hazard::Textures => Some("the program's texture and surface objects"),
+            Hazard::Heap => Some("the heap of a kernel's malloc"),
+            Hazard::OthersHeap => has_faulted.then_some("memory from another kernel's malloc"),
         })
         .collect();
     let symptom = match answer {
@@ -192,7 +195,7 @@ fn lack(answer: &Result<Replayed, String>, hazards: &[Hazard], all_memory: bool)
             return None;
         }
         Ok(Replayed { comparison, .. }) => comparison.to_string(),
-        Err(reason) if FAULTS.iter().any(|fault| reason.contains(fault)) => {
+        Err(reason) if has_faulted => {
             causes.push("pageable host memory");
             causes.push("the function addresses of separately compiled code");
             if !all_memory {
@@ -206,4 +209,18 @@ fn lack(answer: &Result<Replayed, String>, hazards: &[Hazard], all_memory: bool)
         "it needs what a codelet does not hold: {} (in a replay, {symptom})",
         causes.join(", or ")
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_kernels_malloc_is_named_for_a_fault_and_only_in_a_program_that_has_one() {
+        let fault = Err("cuStreamSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS".into());
+        let names_it = |hazards| lack(&fault, hazards, false).unwrap().contains("malloc");
+        assert!(names_it(&[Hazard::OthersHeap]) && !names_it(&[]));
+        let hang = Err("it outlasted its time limit".into());
+        assert_eq!(lack(&hang, &[Hazard::OthersHeap], false), None);
+    }
 }
