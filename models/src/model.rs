@@ -153,6 +153,7 @@ pub struct Stall {
 /// How a stall on the target was obtained.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Treatment {
     /// Taken from the profile as measured.
     Reused,

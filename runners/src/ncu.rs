@@ -100,6 +100,7 @@ fn import(ncu: &Path, report: &Path, keep: &dyn Fn(&str) -> bool) -> Result<Prof
 
 /// Which launches ncu profiles.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct Selection {
     /// A regular expression that the kernel's demangled name must contain a match for.
     pub kernel_regex: Option<String>,

@@ -16,6 +16,7 @@ const FLOOR: (&str, &str) = ("fp8gemm", "h100");
 
 /// A profiled launch. It holds no truth, so it is all that a model may be shown.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Subject<'a> {
     pub set: &'a str,
     pub launch: &'a Launch,
@@ -51,6 +52,7 @@ impl<'a> Subject<'a> {
 
 /// Something to predict, and the time to score the prediction against.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Case<'a> {
     pub subject: Subject<'a>,
     /// The target GPU, with `config` applied.

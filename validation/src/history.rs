@@ -28,6 +28,7 @@ pub struct HistoryError {
 
 /// The headline figures of one run.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct PastRun {
     pub name: String,
     pub models: Vec<PastModel>,
@@ -35,6 +36,7 @@ pub struct PastRun {
 
 /// The headline figures of one model in one run.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct PastModel {
     pub model: String,
     /// What `mape_percent` is the mean of, and of how many cases.

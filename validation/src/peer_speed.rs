@@ -17,6 +17,7 @@ const LEAST_SIZES: usize = 3;
 
 /// The recorded costs of the models on the traced launches.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct PeerSpeed {
     /// The processor that all the model times were taken on.
     pub machine: String,
@@ -28,6 +29,7 @@ pub struct PeerSpeed {
 
 /// What one model spent on one launch.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct LaunchCost {
     pub model: String,
     pub set: String,
@@ -41,6 +43,7 @@ pub struct LaunchCost {
 
 /// How a model's cost follows one workload's size: as warp instructions to the power `exponent`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Growth {
     pub model: String,
     pub set: String,

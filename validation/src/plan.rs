@@ -50,6 +50,7 @@ pub enum PlanError {
 
 /// A time that no profiled launch belongs to.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
 pub struct Unmatched {
     pub set: String,
     pub workload: String,
@@ -59,6 +60,7 @@ pub struct Unmatched {
 
 /// The cases of a run, sorted by key.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Plan<'a> {
     pub cases: Vec<Case<'a>>,
     pub unmatched: Vec<Unmatched>,

@@ -10,6 +10,7 @@ use crate::{Case, Request};
 
 /// The GPUs, times and profiles behind a run.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Provenance {
     pub gpus: Vec<GpuTimes>,
     pub times: Vec<TimesUsed>,
@@ -21,6 +22,7 @@ pub struct Provenance {
 /// When a time was taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum When {
     MeasuredNow,
     Recorded,
@@ -42,6 +44,7 @@ pub struct GpuTimes {
 
 /// The times of one origin and kind.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct TimesUsed {
     pub origin: String,
     #[serde(flatten)]
@@ -58,6 +61,7 @@ pub struct TimesUsed {
 
 /// The profiles of one set on one source GPU.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ProfilesUsed {
     pub set: String,
     pub source: String,

@@ -24,6 +24,7 @@ pub struct Request {
 
 /// A time that was to be taken for this run, and was not.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Unmeasured {
     pub gpu: String,
     /// The workload, size and configuration.

@@ -11,6 +11,7 @@ use crate::{Entrant, PlanError};
 
 /// The columns of a run, and those that could not be had.
 #[derive(Default)]
+#[non_exhaustive]
 pub struct Roster {
     pub entrants: Vec<Box<dyn Entrant>>,
     pub skipped: Vec<Skipped>,
@@ -18,6 +19,7 @@ pub struct Roster {
 
 /// A model that did not run.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Skipped {
     pub model: String,
     pub reason: String,

@@ -82,6 +82,7 @@ impl Validation {
 
 /// A case that the run's first model got badly wrong.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Worst {
     #[serde(flatten)]
     pub case: CaseKey,
@@ -129,6 +130,7 @@ impl Worst {
 
 /// ForeSight beside variants of itself that each lack one of its ideas.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Ablation {
     pub models: Vec<String>,
     /// The means of GPUs, and then each set by kind of truth.

@@ -9,6 +9,7 @@ use super::ExploreError;
 
 /// The part of an LLM job whose time counts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Goal {
     #[default]
     Total,

@@ -4,6 +4,7 @@ use crate::gpu::Parameters;
 
 /// A number that is fitted: where the fit starts, and how far it is expected to move.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Prior {
     pub name: &'static str,
     pub start: f64,

@@ -19,6 +19,7 @@ pub use recognise::{SourceGpu, recognise};
 
 /// A card: its units, rates, capacities, latencies and clocks.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Gpu {
     /// The short name that commands take, such as `h100`.
     pub name: String,
@@ -151,6 +152,7 @@ impl FromStr for Setting {
 
 /// Why a GPU could not be described.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum GpuError {
     #[error("unknown GPU `{name}`: use one of {known}, or the path of a TOML file")]
     Unknown { name: String, known: String },

@@ -2,6 +2,7 @@
 
 /// The name, meaning and range of one field of [`Parameters`].
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Parameter {
     pub name: &'static str,
     pub meaning: &'static str,

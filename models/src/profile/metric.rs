@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 /// Whether ForeSight can work without a metric.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Need {
     Required,
     /// Used when present; otherwise estimated from others or taken as zero.

@@ -18,6 +18,7 @@ const BUFFER_BYTES: usize = 1 << 16;
 /// Why a file gave no profile.
 #[derive(Debug, thiserror::Error)]
 #[error("{origin}: {problem}")]
+#[non_exhaustive]
 pub struct ProfileError {
     /// The file's name.
     pub origin: String,

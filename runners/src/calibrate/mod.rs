@@ -20,6 +20,7 @@ pub const CURVES_FORMAT_VERSION: u32 = 1;
 
 /// What the microbenchmarks found.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Calibration {
     /// The card's description, with each measured parameter replaced.
     pub gpu: Gpu,
@@ -30,6 +31,7 @@ pub struct Calibration {
 
 /// The measurements behind a calibration.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Curves {
     pub version: u32,
     pub card: String,

@@ -12,6 +12,7 @@ pub(super) type Points = Vec<[f64; 2]>;
 
 /// A quantity measured against another.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Curve {
     pub name: String,
     /// The two quantities, with their units.

@@ -43,6 +43,7 @@ impl Recording {
 
 /// A launch, or some launches, that gave no codelet.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Refusal {
     /// A kernel's name, or words such as "the kernels of a CUDA graph".
     pub what: String,

@@ -18,6 +18,7 @@ type RecordBuffer = [u64; 32 << 10];
 
 /// How CUPTI takes a kernel's timestamps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Tracing {
     /// Round the kernel, which runs alone and unchanged.
     Serial,
@@ -38,6 +39,7 @@ static FINISHED: Mutex<Vec<KernelRecord>> = Mutex::new(Vec::new());
 
 /// One finished launch.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct KernelRecord {
     pub name: String,
     pub start_ns: u64,

@@ -15,6 +15,7 @@ pub const LIBRARY_PATH_VARIABLE: &str = "FORESIGHT_CUDA_LIB";
 
 /// A library of the CUDA toolkit or of the driver package.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Library {
     Nvrtc,
     Cupti,

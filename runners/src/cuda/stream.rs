@@ -15,6 +15,7 @@ const NON_BLOCKING: u32 = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
 
 /// A kernel's argument. A pointer is a `U64`, and signed integers are passed as their bits.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum Arg {
     U32(u32),
     U64(u64),

@@ -35,6 +35,7 @@ use supervisor::Answer;
 
 /// An attached card, and the description that it answers to.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Card {
     pub device: Device,
     pub gpu: Gpu,
@@ -134,6 +135,7 @@ impl Request {
 
 /// A case that gave no time.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Failure {
     pub set: String,
     pub workload: String,

@@ -236,6 +236,7 @@ impl Job {
 
 /// A job that ended by itself.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Finished {
     pub status: ExitStatus,
     pub usage: Usage,
@@ -243,6 +244,7 @@ pub struct Finished {
 
 /// What a job cost, the children that it waited for included.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Usage {
     pub wall: Duration,
     /// User and system time. Unlike `wall`, it hardly grows on a busy machine.

@@ -61,6 +61,7 @@ pub struct Options {
 
 /// What was measured, even if the program then failed.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Collected<T> {
     pub measured: T,
     /// Launches that were chosen and could not be measured, each with its reason.
@@ -143,6 +144,7 @@ pub fn check_counters() -> Result<(), Error> {
 
 /// A launch's times on the GPU, each from the same memory and from cold caches.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct TimedLaunch {
     /// Its number among all the launches of its process.
     pub id: u64,

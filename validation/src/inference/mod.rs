@@ -52,6 +52,7 @@ pub struct Job {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Times {
     pub published_s: f64,
     pub predicted_s: f64,

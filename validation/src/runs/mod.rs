@@ -45,6 +45,7 @@ pub struct Case {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Times {
     pub measured_ns: f64,
     pub predicted_ns: f64,

@@ -13,6 +13,7 @@ pub const SIGNIFICANCE_LEVEL: f64 = 0.05;
 
 /// A paired test of two models.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Comparison {
     /// The cases that were asked about; `makeup` is of those that both predicted.
     pub scope: String,

@@ -12,6 +12,7 @@ use crate::{CaseResult, Outcome};
 /// What weighs the same in a mean error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Weight {
     Case,
     Gpu,
@@ -35,6 +36,7 @@ impl Weight {
 
 /// What some cases are made of. Every figure carries one, so that nothing is mixed unlabelled.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Makeup {
     pub cases: usize,
     pub gpus: BTreeSet<String>,
@@ -65,6 +67,7 @@ impl Makeup {
 
 /// Some cases, and how each model did on them.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Group {
     pub name: String,
     pub weight: Weight,
@@ -76,6 +79,7 @@ pub struct Group {
 
 /// How one model did on a group.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Score {
     pub model: String,
     pub predicted: usize,
@@ -87,6 +91,7 @@ pub struct Score {
 /// Errors, as percentages of the truth. Only the MAPE and its interval follow the group's
 /// [`Weight`]; the rest weigh cases alike.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Accuracy {
     pub programs: usize,
     pub mape_percent: f64,

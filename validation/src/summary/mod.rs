@@ -18,6 +18,7 @@ use crate::{CaseKey, CaseResult, Outcome, Results, Role};
 
 /// Every figure that a run reports.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Summary {
     pub models: Vec<String>,
     /// The plain mean of the GPUs' figures in `by_gpu`, over those of the nine that were scored.
@@ -48,6 +49,7 @@ pub struct Summary {
 
 /// A case that a model should have predicted and did not.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Failure {
     #[serde(flatten)]
     pub case: CaseKey,

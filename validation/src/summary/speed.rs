@@ -8,6 +8,7 @@ use crate::{CaseResult, Cost};
 
 /// The cost of each model, and of each against each.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Speed {
     pub models: Vec<ModelSpeed>,
     /// The same for each group of `Summary::like_for_like`.
@@ -17,6 +18,7 @@ pub struct Speed {
 
 /// Geometric means of a model's [`Cost`] over the cases that it predicted.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct ModelSpeed {
     pub model: String,
     pub cases: usize,
@@ -30,6 +32,7 @@ pub struct ModelSpeed {
 
 /// How many times faster the first model is than the second: geometric means over shared cases.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct SpeedRatio {
     pub models: [String; 2],
     pub cases: usize,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// One CUDA kernel, launched once. Its set-up and reference kernels take the same arguments.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Kernel {
     /// The source's name, for the compiler's messages.
     pub file: String,
@@ -23,6 +24,7 @@ pub struct Kernel {
 
 /// The launch at one size.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Plan {
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -41,6 +43,7 @@ impl Plan {
 
 /// An array in device memory.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct BufferPlan {
     pub name: String,
     pub element: Element,
@@ -62,6 +65,7 @@ impl BufferPlan {
 /// The type of a buffer's elements. Signed and unsigned integers are filled and compared alike.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Element {
     #[serde(alias = "i8")]
     U8,
@@ -92,6 +96,7 @@ impl Element {
 /// A buffer's contents before the set-up kernel runs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Fill {
     #[default]
     Zero,

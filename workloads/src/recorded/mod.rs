@@ -58,6 +58,7 @@ pub fn times() -> &'static [MeasuredTime] {
 /// Who measured some times, and how.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Origin {
     pub title: String,
     pub citation: String,
