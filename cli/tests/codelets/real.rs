@@ -1,8 +1,15 @@
 //! Real programs on a real card, from Hopper on.
 
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::desk::{DATA, Desk};
+
+/// Counters need the card to themselves, and some of these tests fault on purpose.
+fn the_card() -> MutexGuard<'static, ()> {
+    static CARD: Mutex<()> = Mutex::new(());
+    CARD.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// With `source` built as `./program`.
 fn built(source: &str) -> Desk {
@@ -15,6 +22,7 @@ fn built(source: &str) -> Desk {
 #[test]
 #[ignore = "needs a GPU and nvcc"]
 fn collectives_unrepeatable_graphs_and_old_launches_are_refused_and_still_run_needs_gpu() {
+    let _card = the_card();
     let run = built("refused.cu")
         .run("record -- ./program")
         .ends(0, "refused: 4");
@@ -28,6 +36,7 @@ fn collectives_unrepeatable_graphs_and_old_launches_are_refused_and_still_run_ne
 #[test]
 #[ignore = "needs a GPU and nvcc"]
 fn each_kernel_of_a_cuda_program_replays_or_is_refused_by_name_needs_gpu() {
+    let _card = the_card();
     let desk = built("recorded.cu");
     let run = desk
         .run("record --tolerance 1e-3 -- ./program")
@@ -54,6 +63,7 @@ fn each_kernel_of_a_cuda_program_replays_or_is_refused_by_name_needs_gpu() {
 #[test]
 #[ignore = "needs a GPU and nvcc"]
 fn a_program_whose_kernels_call_malloc_is_profiled_to_its_end_needs_gpu() {
+    let _card = the_card();
     let run = built("recorded.cu")
         .run("profile --out profile -- ./program")
         .ends(0, "");
@@ -66,6 +76,7 @@ fn a_program_whose_kernels_call_malloc_is_profiled_to_its_end_needs_gpu() {
 #[test]
 #[ignore = "needs a GPU, and PyTorch with Triton"]
 fn every_kernel_of_a_pytorch_program_replays_needs_gpu() {
+    let _card = the_card();
     let desk = Desk::new();
     std::fs::copy(format!("{DATA}/recorded.py"), desk.path("recorded.py")).unwrap();
     let run = desk
