@@ -4,8 +4,8 @@ use anyhow::anyhow;
 use foresight_cuda::Device;
 use foresight_reports::Table;
 use foresight_runners::bench::Bench;
-use foresight_runners::hardware::kernel_at;
-use foresight_workloads::manifest;
+use foresight_runners::hardware::{kernel_at, run_program};
+use foresight_workloads::manifest::{self, Kind, Workload};
 use foresight_workloads::recorded::FULL_SIZE;
 use serde_json::json;
 
@@ -23,7 +23,7 @@ Examples:
   ncu --profile-from-start off --clock-control none foresight run gemm-fp32 --sms 64"
 )]
 pub(crate) struct Args {
-    /// Names or globs in the suite, or manifests (*.toml) [default: suite]
+    /// Names or globs in the suite, manifests (*.toml), or one program as SET/NAME [default: suite]
     #[arg(value_name = "WORKLOAD")]
     workloads: Vec<String>,
     /// The sizes to run; the suite has `small` and `full`.
@@ -39,6 +39,17 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, format: Format) -> Outcome {
     let workloads = manifest::select(&args.workloads)?;
+    if let [
+        Workload {
+            name,
+            kind: Kind::Program(program),
+            ..
+        },
+    ] = &workloads[..]
+        && args.sms.is_none()
+    {
+        return run_program(program).map_err(|why| Failure::run(anyhow!("{name}: {why}")));
+    }
     let mut launches = Vec::new();
     for size in &args.sizes {
         for workload in &workloads {

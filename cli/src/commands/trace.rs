@@ -1,6 +1,7 @@
 //! `foresight trace`.
 
 use std::ffi::OsString;
+use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,11 +15,15 @@ use serde_json::json;
 use crate::output::{Format, Print};
 use crate::{Failure, Outcome};
 
+/// Eight waves of eight SMs.
+pub(crate) const DEFAULT_SAMPLE_WARPS: &str = "4096";
+
 /// Record a program's instruction traces with Accel-Sim's tracer, for `interval`, `gcom` and `accel-sim`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   foresight trace --out traces --launches 3-5 -- ./app input.txt
   foresight trace --out traces --profiler-range -- foresight run nbody --size small
+  foresight trace --out traces --sample -- python train.py
   foresight predict traces/kernelslist.g --gpu a100")]
 pub(crate) struct Args {
     /// The folder for kernelslist.g and the traces.
@@ -33,6 +38,9 @@ pub(crate) struct Args {
     /// Trace only between the program's calls of cuProfilerStart and cuProfilerStop.
     #[arg(long, conflicts_with = "launches")]
     profiler_range: bool,
+    /// Keep only the blocks in the middle of each grid that hold this many warps.
+    #[arg(long, value_name = "WARPS", num_args = 0..=1, default_missing_value = DEFAULT_SAMPLE_WARPS)]
+    sample: Option<NonZeroU64>,
     /// End the program after this long, and keep the launches that it finished.
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
     timeout: Option<u64>,
@@ -53,6 +61,7 @@ pub(crate) fn run(args: &Args, format: Format) -> Outcome {
     let mut tracer = Tracer::new(Tool::Tracer.find(args.tracer.as_deref())?);
     tracer.launches = args.launches.clone();
     tracer.profiler_range = args.profiler_range;
+    tracer.sample_warps = args.sample;
     tracer.time_limit = args.timeout.map(Duration::from_secs);
     let traced = tracer
         .trace(&args.command, &args.out)
@@ -75,13 +84,20 @@ pub(crate) fn run(args: &Args, format: Format) -> Outcome {
 }
 
 fn rows(traced: &Traced) -> Table {
-    let mut rows = Table::with_columns(["kernel", "warp_instructions", "collection_ns", "file"]);
+    let mut rows = Table::with_columns([
+        "kernel",
+        "warp_instructions",
+        "collection_ns",
+        "file",
+        "sample_of",
+    ]);
     for launch in &traced.launches {
         rows.push([
             json!(launch.kernel),
             json!(launch.warp_instructions),
             json!(launch.collection.as_nanos() as u64),
             json!(launch.file),
+            json!(launch.sample_of.map(|whole| whole.warp_instructions)),
         ]);
     }
     rows

@@ -1,6 +1,8 @@
 //! The `-key = value` lines that open a trace.
 
 use std::fmt;
+use std::num::NonZeroU64;
+use std::ops::Range;
 
 use super::TraceError;
 use super::fields::{assignment, decimal, expected, hexadecimal, quoted, triple};
@@ -8,6 +10,7 @@ use super::lines::Lines;
 use crate::occupancy::BlockShape;
 
 const LATEST_TRACER_VERSION: u32 = 6;
+const SAMPLE_VERSION: u32 = 1;
 
 /// CUDA's limits on a launch.
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
@@ -57,6 +60,26 @@ pub struct Header {
     pub tracer_version: u32,
     /// Whether each instruction starts with its line in the source.
     pub line_info: bool,
+    /// Set if the trace holds only some of a launch's blocks. `grid` is then a row of those.
+    pub sample_of: Option<WholeLaunch>,
+}
+
+/// The launch that a sample was taken from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct WholeLaunch {
+    /// In its grid.
+    pub blocks: u64,
+    /// Of all its warps.
+    pub warp_instructions: u64,
+}
+
+/// The lines that mark a trace as a sample. Accel-Sim and GCoM pass over them.
+impl fmt::Display for WholeLaunch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "-sample version = {SAMPLE_VERSION}")?;
+        writeln!(f, "-launch blocks = {}", self.blocks)?;
+        writeln!(f, "-launch instructions = {}", self.warp_instructions)
+    }
 }
 
 impl Header {
@@ -76,6 +99,7 @@ impl Header {
             nvbit_version: "unknown".into(),
             tracer_version: 5,
             line_info: false,
+            sample_of: None,
         }
     }
 
@@ -92,6 +116,16 @@ impl Header {
             registers_per_thread: self.registers_per_thread,
             shared_bytes: self.shared_bytes,
         }
+    }
+
+    /// The blocks that a sample of about `warps` warps holds, counted with x fastest. They are
+    /// neighbours, so that they share data as in the launch, and from the middle of the grid, away
+    /// from its edges.
+    pub fn sampled_blocks(&self, warps: NonZeroU64) -> Range<u64> {
+        let blocks = warps.get().div_ceil(self.block_shape().warps().into());
+        let blocks = blocks.min(self.blocks()).min(MAX_GRID[0].into());
+        let first = (self.blocks() - blocks) / 2;
+        first..first + blocks
     }
 
     /// Whether each instruction starts with its block and warp.
@@ -121,6 +155,14 @@ impl Header {
                 line if line[0] == b'#' && line != b"#BEGIN_TB" => {}
                 _ => break,
             }
+        }
+        if let Some(whole) = header.sample_of
+            && (whole.blocks < header.blocks() || whole.warp_instructions == 0)
+        {
+            return Err(lines.error(
+                "a sample needs `-launch blocks`, no fewer than its grid has, and \
+                 `-launch instructions`: trace it again",
+            ));
         }
         match missing.first() {
             None => Ok(header),
@@ -154,6 +196,18 @@ impl Header {
             b"nvbit version" => self.nvbit_version = text(),
             b"accelsim tracer version" => self.tracer_version = tracer_version(value)?,
             b"enable lineinfo" => self.line_info = at_most(1)? == 1,
+            b"sample version" => {
+                self.sample_of.get_or_insert_default();
+                if decimal(value) != Some(SAMPLE_VERSION) {
+                    return Err(format!(
+                        "{SAMPLE_VERSION} (a later one needs a later foresight)"
+                    ));
+                }
+            }
+            b"launch blocks" => self.sample_of.get_or_insert_default().blocks = number()?,
+            b"launch instructions" => {
+                self.sample_of.get_or_insert_default().warp_instructions = number()?;
+            }
             _ => {}
         }
         Ok(())
@@ -205,6 +259,6 @@ impl fmt::Display for Header {
         if self.tracer_version >= 4 || self.line_info {
             writeln!(f, "-enable lineinfo = {}", u8::from(self.line_info))?;
         }
-        Ok(())
+        self.sample_of.map_or(Ok(()), |whole| write!(f, "{whole}"))
     }
 }

@@ -16,7 +16,7 @@ mod tests;
 mod writer;
 
 pub use foresight_files::text::Compression;
-pub use header::Header;
+pub use header::{Header, WholeLaunch};
 pub use list::{is_kernel_list, read_kernel_list};
 pub use reader::Reader;
 pub use record::{Instruction, Record, Register, Site};

@@ -16,6 +16,7 @@ use foresight_jobs::Kind;
 pub use card::{Card, WantedGpu, attached};
 pub use error::HardwareError;
 pub use prepared::{Prepared, kernel_at};
+pub use program::run_program;
 pub use request::{Failure, Outcome, Request};
 pub use store::{Store, measure};
 

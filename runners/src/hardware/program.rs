@@ -10,7 +10,7 @@ use foresight_workloads::manifest::Program;
 
 use super::error::HardwareError;
 use crate::bench::{Sample, Timing, summarise};
-use crate::process::Scratch;
+use crate::process::{Job, Scratch};
 use crate::unitsight::{self, Options, TimedLaunch};
 
 /// Replays of each launch. The program cannot be asked for more once its median proves unstable.
@@ -27,13 +27,7 @@ pub(super) fn time(
     limit: Duration,
 ) -> Result<(Timings, Vec<String>), HardwareError> {
     let scratch = Scratch::new("program")?;
-    let script = scratch.join("script");
-    fs::write(&script, program.script.as_deref().unwrap_or_default())?;
-    let variable = |name: &str| match name {
-        "SCRIPT" if program.script.is_some() => Some(script.clone().into()),
-        _ => env::var_os(name),
-    };
-    let mut options = match options(program, &variable) {
+    let mut options = match staged(program, &scratch) {
         Ok(options) => options,
         Err(reason) => return Ok((Vec::new(), vec![reason])),
     };
@@ -62,6 +56,32 @@ pub(super) fn time(
         problems.push("the program launched no kernel to time".into());
     }
     Ok((timings, problems))
+}
+
+/// Runs a program once, for a profiler or a tracer that watches this process's children.
+///
+/// # Errors
+/// Says why it could not be started, or how it failed.
+pub fn run_program(program: &Program) -> Result<(), String> {
+    let scratch = Scratch::new("program").map_err(|error| error.to_string())?;
+    let Options {
+        command, folder, ..
+    } = staged(program, &scratch)?;
+    let job = Job::new(&command[0]).args(&command[1..]);
+    let ran = job.in_folder(folder.unwrap_or_default()).succeed();
+    ran.map(drop).map_err(|error| error.to_string())
+}
+
+/// How to start `program`, with its script written to `scratch`.
+fn staged(program: &Program, scratch: &Scratch) -> Result<Options, String> {
+    let script = scratch.join("script");
+    let text = program.script.as_deref().unwrap_or_default();
+    fs::write(&script, text).map_err(|error| error.to_string())?;
+    let variable = |name: &str| match name {
+        "SCRIPT" if program.script.is_some() => Some(script.clone().into()),
+        _ => env::var_os(name),
+    };
+    options(program, &variable)
 }
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;

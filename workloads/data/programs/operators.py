@@ -51,8 +51,9 @@ def main(name: str) -> None:
     call()
     torch.cuda.synchronize()
     os.environ["FORESIGHT_LABEL"] = name
-    call()
-    torch.cuda.synchronize()
+    with torch.cuda.profiler.profile():
+        call()
+        torch.cuda.synchronize()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 pub const FULL_SIZE: &str = "full";
 
 /// Sets whose workloads come in families that share their code, named `FAMILY-VARIANT`.
-const FAMILY_SETS: [&str; 5] = ["suite", "pytorch", "fp8gemm", "library", "unseen"];
+const FAMILY_SETS: [&str; 7] = [
+    "suite", "pytorch", "fp8gemm", "library", "unseen", "rodinia", "sdk",
+];
 
 /// The program that a workload belongs to. Workloads of one program err alike, so resampling and
 /// cross-validation keep them together. In a set of families it is the family.

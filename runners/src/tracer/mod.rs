@@ -1,17 +1,20 @@
 //! Runs a program under Accel-Sim's NVBit tracer, and leaves checked, compressed traces.
 
+mod sample;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::mem::take;
+use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
 use foresight_files::atomic;
-use foresight_models::trace::{Instruction, Record, Trace, TraceError};
+use foresight_models::trace::{Instruction, Record, Trace, TraceError, WholeLaunch};
 use liblzma::write::XzEncoder;
 use rayon::prelude::*;
 
@@ -39,6 +42,8 @@ pub struct Tracer {
     pub launches: Option<RangeInclusive<u32>>,
     /// Only launches between `cuProfilerStart` and `cuProfilerStop`.
     pub profiler_range: bool,
+    /// Keep only about this many warps of each launch.
+    pub sample_warps: Option<NonZeroU64>,
     /// For the whole program.
     pub time_limit: Option<Duration>,
 }
@@ -53,6 +58,8 @@ pub struct TracedLaunch {
     pub file: String,
     /// How many the trace holds.
     pub warp_instructions: u64,
+    /// Set if it holds only a sample.
+    pub sample_of: Option<WholeLaunch>,
     /// Running the instrumented launch, and sorting its trace by block. The program's start, the
     /// instrumenting and the compression are not counted.
     pub collection: Duration,
@@ -83,6 +90,8 @@ pub enum TracerError {
         "the tracer missed the start of `{0}`, whose warps begin at different instructions: trace it again"
     )]
     Clipped(String),
+    #[error("the program ended during `{0}`, so its sample is not whole: trace it again")]
+    Unfinished(String),
     #[error("cannot write the traces: {0}")]
     Io(#[from] io::Error),
 }
@@ -94,6 +103,7 @@ impl Tracer {
             library,
             launches: None,
             profiler_range: false,
+            sample_warps: None,
             time_limit: None,
         }
     }
@@ -176,6 +186,9 @@ impl Tracer {
         if self.profiler_range {
             job = job.env("ACTIVE_FROM_START", "0");
         }
+        if let Some(warps) = self.sample_warps {
+            job = job.env(sample::VARIABLE, warps.to_string());
+        }
         if let Some(launches) = &self.launches {
             let (first, last) = (launches.start(), launches.end());
             // Older tracers read the two limits, and newer ones the range.
@@ -197,7 +210,13 @@ impl Tracer {
         let name = &raw.name;
         let ended = fs::metadata(raw.folder.join(name))?.modified()?;
         let folder = Scratch::within(&raw.folder, "sort")?;
-        fs::rename(raw.folder.join(name), folder.join(name))?;
+        let cut = match self.sample_warps {
+            Some(warps) => sample::cut(raw, warps, &folder.join(name))?,
+            None => None,
+        };
+        if cut.is_none() {
+            fs::rename(raw.folder.join(name), folder.join(name))?;
+        }
         fs::write(folder.join("kernelslist"), format!("{name}\n"))?;
         // The post-processor hands its paths to a shell, so it gets only plain, relative ones.
         let args = match raw.context {
@@ -214,9 +233,13 @@ impl Tracer {
 
         let sorted = folder.join(format!("{name}g"));
         let (kernel, warp_instructions) = survey(&Trace::from_file(&sorted))?;
+        let sample_of = cut.map(|cut| cut.whole_launch(warp_instructions));
         let file = format!("{name}g.xz");
         atomic::write(&out.join(&file), |out| {
             let mut xz = XzEncoder::new(out, XZ_PRESET);
+            if let Some(whole) = sample_of {
+                write!(xz, "{whole}")?;
+            }
             io::copy(&mut File::open(&sorted)?, &mut xz)?;
             xz.try_finish()
         })?;
@@ -224,6 +247,7 @@ impl Tracer {
             kernel,
             file,
             warp_instructions,
+            sample_of,
             collection: ended.duration_since(began).unwrap_or_default() + sorting.wall,
         })
     }
