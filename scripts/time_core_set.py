@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints a times file, with counters, of the traced HeCBench kernels and PyTorch operators on the attached card.
+"""Prints a times file, with counters, of the core set's launches on the attached card.
 
 Usage: scripts/time_core_set.py GPU [TABLE] >workloads/data/times/core-GPU.csv
 
@@ -28,10 +28,12 @@ CARD = "device__attribute_display_name"
 
 
 def measured(launch: dict[str, str]) -> dict[str, str]:
-    chosen = ["--kernel-name-base", "mangled", "--kernel-name", launch["kernel"]]
     with tempfile.NamedTemporaryFile("r") as log:
         command = ["ncu", "--clock-control", "none", "--launch-count", "1", "--kill", "yes", "--log-file", log.name]
-        command += chosen if launch["kernel"] else ["--profile-from-start", "off"]
+        if launch["kernel"]:
+            command += ["--kernel-name-base", "mangled", "--kernel-name", launch["kernel"]]
+        elif not launch["launch"]:
+            command += ["--profile-from-start", "off"]
         command += ["--csv", "--page", "raw", "--print-units", "base", "--metrics", ",".join([*METRICS.values(), CARD])]
         command += [os.environ.get("FORESIGHT", "foresight"), "run", f"{launch['set']}/{launch['workload']}"]
         # The program fails, since it is ended.
@@ -49,7 +51,7 @@ def main(gpu: str, table: str | Path = TABLE) -> None:
     out.writeheader()
     with open(table) as launches:
         for launch in csv.DictReader(launches):
-            if launch["set"] in ("hecbench", "pytorch"):
+            if launch["set"] not in ("micro", "suite"):
                 out.writerow({**same, **{name: launch[name] for name in named}, **measured(launch)})
                 sys.stdout.flush()
 
