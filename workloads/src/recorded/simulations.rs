@@ -12,7 +12,7 @@ use foresight_models::trace::Trace;
 use super::{Config, files};
 
 /// The format of both tables. It stands in every row.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 /// The table of launches, beside their traces.
 pub const TRACES_TABLE: &str = "launches.csv";
 
