@@ -41,7 +41,9 @@ def measured(launch: dict[str, str]) -> dict[str, str]:
         rows = list(csv.DictReader(line for line in log if line.startswith('"')))
     if not rows:
         sys.exit(f"Nsight Compute gave no launch of {launch['workload']}: run {' '.join(command)}")
-    return {column: rows[-1][metric].replace(",", "") for column, metric in {**METRICS, "card": CARD}.items()}
+    row = {column: rows[-1][metric].replace(",", "") for column, metric in {**METRICS, "card": CARD}.items()}
+    # Hits and requests are counted in different passes, so a launch with few of them can come to over 100%.
+    return {column: "" if column.endswith("_percent") and float(cell) > 100 else cell for column, cell in row.items()}
 
 
 def main(gpu: str, table: str | Path = TABLE) -> None:

@@ -23,6 +23,7 @@
 //! ```
 
 pub mod baselines;
+pub mod counters;
 pub mod foresight;
 pub mod gpu;
 pub mod interval;
@@ -34,6 +35,7 @@ pub mod outliers;
 pub mod profile;
 mod quantity;
 pub mod registry;
+pub mod sampling;
 pub mod speed_of_light;
 pub mod timeline;
 pub mod trace;

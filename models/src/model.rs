@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::counters::Counters;
 use crate::gpu::{Clocks, Gpu};
 use crate::profile::Launch;
 use crate::trace::Trace;
@@ -111,6 +112,11 @@ pub trait Predictor: Send + Sync {
         0.0
     }
 
+    /// What the launch's counters would be on `target`, as far as the model can tell.
+    fn counters(&self, _target: &Target) -> Counters {
+        Counters::default()
+    }
+
     /// Where a warp's cycles go, for a model that can tell.
     fn explain(&self, _target: &Target) -> Option<Explanation> {
         None
@@ -132,6 +138,8 @@ pub struct Prediction {
     pub operator_level: Option<&'static str>,
     /// What else a reader must know about this figure, such as that the input was adapted.
     pub caveat: Option<&'static str>,
+    /// Whether it is [projected](crate::sampling) from some of the launch's blocks.
+    pub sampled: bool,
 }
 
 impl Prediction {
@@ -143,6 +151,7 @@ impl Prediction {
             bottleneck,
             operator_level: None,
             caveat: None,
+            sampled: false,
         }
     }
 
@@ -158,6 +167,7 @@ impl Prediction {
                 interval_ns: a.interval_ns.or(b.interval_ns).and(Some(interval_ns)),
                 operator_level: a.operator_level.or(b.operator_level),
                 caveat: a.caveat.or(b.caveat),
+                sampled: a.sampled || b.sampled,
                 ..a
             }
         };
@@ -174,7 +184,9 @@ impl Prediction {
     /// The label that goes beside the figure, if it needs one.
     pub fn note(&self) -> Option<String> {
         let estimate = (self.operator_level).map(|why| format!("operator-level estimate: {why}"));
-        estimate.or(self.caveat.map(String::from))
+        let sampled = self.sampled.then(|| crate::sampling::LABEL.into());
+        let notes = [sampled, estimate.or(self.caveat.map(String::from))];
+        notes.into_iter().flatten().reduce(|a, b| a + "; " + &b)
     }
 }
 

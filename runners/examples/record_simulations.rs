@@ -1,13 +1,15 @@
 //! Records one model's results on the traced launches, for `workloads/data/simulations/`.
 //!
 //! ```text
-//! record_simulations TRACES OUT MODEL GPU[:CONFIG] [WORKLOAD/SIZE]...
+//! record_simulations TRACES OUT MODEL TARGETS [SET[/WORKLOAD]]...
 //! ```
 //!
-//! `TRACES` is a folder with `launches.csv` and traces. A launch that is not chosen, or whose trace
-//! is not there, keeps its earlier result. `scripts/record-simulations.sh` runs this for each model
-//! and configuration.
+//! `TRACES` is a folder with `launches.csv` and traces. `TARGETS` is `cards` for each whole card on
+//! which a launch has been timed, `partitions` for each partition, or `GPU[:CONFIG]`. With
+//! `SAMPLE_WARPS` set, samples of the traces are taken. Other launches and targets keep their
+//! earlier results. `scripts/record-simulations.sh` runs this for each model.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::fs::{self, File};
 use std::hint::black_box;
@@ -16,12 +18,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use foresight_files::atomic;
-use foresight_models::gpu::{Clocks, catalog};
+use foresight_models::gpu::{Clocks, Gpu, catalog};
 use foresight_models::model::{Evidence, Model, Refusal, Target};
 use foresight_models::registry;
 use foresight_models::trace::Trace;
 use foresight_runners::process::own_cpu_time;
-use foresight_runners::simulator::{Options, Simulator, SimulatorError};
+use foresight_runners::simulator::{Options, Simulation, Simulator, SimulatorError};
 use foresight_workloads::recorded::{self, Config, Simulated, SimulatedTime, TracedLaunch};
 
 type Failure = Box<dyn Error>;
@@ -31,132 +33,179 @@ const TIMING: Duration = Duration::from_millis(20);
 
 fn main() -> Result<(), Failure> {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let [traces, out, model, target, chosen @ ..] = &args[..] else {
-        return Err("usage: TRACES OUT MODEL GPU[:CONFIG] [WORKLOAD/SIZE]...".into());
+    let [traces, out, model, targets, chosen @ ..] = &args[..] else {
+        return Err("usage: TRACES OUT MODEL TARGETS [SET[/WORKLOAD]]...".into());
     };
-    let (gpu_name, config) = target.split_once(':').unwrap_or((target, ""));
-    let config: Config = config.parse()?;
-    let gpu = catalog::get(gpu_name)?.with(config.settings())?;
-    let mut recorder = Recorder::new(model, Target::new(&gpu, Clocks::Boost))?;
-
     let table = Path::new(traces).join(recorded::TRACES_TABLE);
     let mut launches = TracedLaunch::read(File::open(&table)?, &table.display().to_string())?;
-    launches
-        .retain(|l| chosen.is_empty() || chosen.contains(&format!("{}/{}", l.workload, l.size)));
-    launches.retain(|launch| table.with_file_name(&launch.file).is_file());
-
-    let folder = Path::new(out).join(model);
-    let file = |extension| folder.join(format!("{}.{extension}", target.replace([':', '='], "-")));
-    let mut results = match File::open(file("csv")) {
-        Ok(earlier) => Simulated::read(earlier, &file("csv").display().to_string())?,
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        Err(error) => return Err(error.into()),
-    };
+    launches.retain(|launch| {
+        let names = [launch.set.clone(), format!("{}/{}", launch.set, launch.workload)];
+        chosen.is_empty() || names.iter().any(|name| chosen.contains(name))
+    });
+    let mut work = Vec::new();
     for launch in launches {
-        let trace = Trace::from_file(table.with_file_name(&launch.file));
-        let Some(result) = recorder.predict(&launch, &trace)? else {
-            continue;
-        };
-        results.retain(|earlier| !earlier.is_of(&launch));
-        results.push(Simulated {
-            model: model.clone(),
-            set: launch.set,
-            workload: launch.workload,
-            size: launch.size,
-            gpu: gpu_name.into(),
-            config: config.clone(),
-            clocks: Clocks::Boost,
-            result,
-            build: recorder.build.clone(),
-            machine: processor(),
-        });
+        let mut trace = Trace::from_file(table.with_file_name(&launch.file));
+        if let Ok(warps) = std::env::var("SAMPLE_WARPS") {
+            trace = trace.sampled(warps.parse()?)?;
+        }
+        work.push((places(&launch, targets)?, launch, trace));
     }
 
-    results.sort_by_cached_key(|r| [r.set.clone(), r.workload.clone(), r.size.clone()]);
-    fs::create_dir_all(&folder)?;
-    atomic::write(&file("csv"), |out| Simulated::write(&results, out))?;
-    if let Some(configuration) = recorder.configuration {
-        fs::write(file("config"), configuration)?;
+    let recorder = Recorder::new(model)?;
+    if let Recorder::Outside(simulator) = &recorder {
+        let all = (work.iter()).map(|(places, _, trace)| (trace, places.iter().map(Place::target).collect()));
+        simulator.simulate_all(&all.collect::<Vec<_>>())?;
     }
-    Ok(())
+    let mut files = BTreeMap::<_, Vec<_>>::new();
+    for (places, launch, trace) in &work {
+        for place in places {
+            let name = format!("{}:{}", place.gpu.name, place.config).replace([':', '='], "-");
+            let file = files.entry(name.trim_end_matches('-').to_owned() + ".csv");
+            file.or_default().extend(recorder.record(launch, trace, place)?);
+        }
+    }
+    let folder = Path::new(out).join(model);
+    fs::create_dir_all(&folder)?;
+    files.retain(|_, results| !results.is_empty());
+    (files.into_iter()).try_for_each(|(name, results)| update(&folder.join(name), results))
 }
 
-enum Kind {
+/// Where a launch is to be predicted.
+struct Place {
+    gpu: Gpu,
+    config: Config,
+    clocks: Clocks,
+}
+
+impl Place {
+    fn target(&self) -> Target<'_> {
+        Target::new(&self.gpu, self.clocks)
+    }
+}
+
+fn places(launch: &TracedLaunch, targets: &str) -> Result<Vec<Place>, Failure> {
+    let mut named = Vec::new();
+    if let "cards" | "partitions" = targets {
+        for t in recorded::times() {
+            let place = (&*t.gpu, t.config.clone(), t.clocks.predicted_at());
+            if launch.is([&t.set, &t.workload, &t.kernel, &t.size])
+                && t.config.settings().is_empty() == (targets == "cards")
+                && !named.contains(&place)
+            {
+                named.push(place);
+            }
+        }
+    } else {
+        let (gpu, config) = targets.split_once(':').unwrap_or((targets, ""));
+        named.push((gpu, config.parse()?, Clocks::Boost));
+    }
+    let place = |(gpu, config, clocks): (&str, Config, _)| {
+        Ok(Place {
+            gpu: catalog::get(gpu)?.with(config.settings())?,
+            config,
+            clocks,
+        })
+    };
+    named.into_iter().map(place).collect()
+}
+
+/// Puts `results` in `file`, in place of the earlier ones of their launches.
+fn update(file: &Path, mut results: Vec<Simulated>) -> Result<(), Failure> {
+    match File::open(file) {
+        Ok(earlier) => results.extend(Simulated::read(earlier, &file.display().to_string())?),
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        Err(error) => return Err(error.into()),
+    }
+    let key = |r: &Simulated| (r.set.clone(), r.workload.clone(), r.size.clone(), r.clocks);
+    results.sort_by_cached_key(key);
+    results.dedup_by_key(|result| key(result));
+    Ok(atomic::write(file, |out| Simulated::write(&results, out))?)
+}
+
+enum Recorder {
     Outside(Box<Simulator>),
     Own(&'static dyn Model),
 }
 
-struct Recorder<'a> {
-    kind: Kind,
-    target: Target<'a>,
-    build: String,
-    configuration: Option<String>,
-}
-
-impl<'a> Recorder<'a> {
-    fn new(model: &str, target: Target<'a>) -> Result<Self, Failure> {
+impl Recorder {
+    fn new(model: &str) -> Result<Self, Failure> {
         let mut options = Options::default();
         options.progress = Some(|message| eprintln!("{message}"));
-        let (kind, build) = match Simulator::TOOLS.iter().find(|tool| tool.name() == model) {
-            Some(&tool) => (
-                Kind::Outside(Box::new(Simulator::find(tool, options)?)),
-                // GCoM prints no revision.
-                std::env::var(format!("{}_REVISION", tool.variable())).unwrap_or_default(),
-            ),
-            None if cfg!(debug_assertions) => return Err("time our models with --release".into()),
-            None => (
-                Kind::Own(registry::by_name(model).ok_or("no such model")?),
-                format!("foresight {}", env!("CARGO_PKG_VERSION")),
-            ),
-        };
-        Ok(Self {
-            kind,
-            target,
-            build,
-            configuration: None,
-        })
+        match Simulator::TOOLS.iter().find(|tool| tool.name() == model) {
+            Some(&tool) => Ok(Self::Outside(Box::new(Simulator::find(tool, options)?))),
+            None if cfg!(debug_assertions) => Err("time our models with --release".into()),
+            None => Ok(Self::Own(registry::by_name(model).ok_or("no such model")?)),
+        }
     }
 
     /// The model's time or its reason for giving none; nothing if it has no input.
-    fn predict(
-        &mut self,
+    fn record(
+        &self,
         launch: &TracedLaunch,
         trace: &Trace,
-    ) -> Result<Option<Result<SimulatedTime, String>>, Failure> {
-        let simulator = match &self.kind {
-            Kind::Outside(simulator) => simulator,
-            Kind::Own(model) => {
-                return Ok(
-                    match timed(*model, &evidence(launch, trace), &self.target) {
-                        Err(Refusal::NoInput(_)) => None,
-                        result => Some(result.map_err(|refusal| refusal.to_string())),
-                    },
-                );
+        place: &Place,
+    ) -> Result<Option<Simulated>, Failure> {
+        let target = place.target();
+        let (model, result, build, configuration) = match self {
+            Self::Own(model) => {
+                let result = match timed(*model, &evidence(launch, trace), &target) {
+                    Err(Refusal::NoInput(_)) => return Ok(None),
+                    result => result.map_err(|refusal| refusal.to_string()),
+                };
+                let build = format!("foresight {}", env!("CARGO_PKG_VERSION"));
+                (model.name(), result, build, String::new())
+            }
+            Self::Outside(simulator) => {
+                let loaded = simulator.load(trace)?;
+                let (result, mut build) = simulated(loaded.simulate(&target))?;
+                if simulator.name() == "gcom" {
+                    // It prints no revision.
+                    build = std::env::var("FORESIGHT_GCOM_REVISION")?;
+                }
+                let origin = loaded.configuration(&target).origin;
+                (simulator.name(), result, build, origin)
             }
         };
-        let loaded = simulator.load(trace)?;
-        self.configuration = Some(loaded.configuration(&self.target));
-        let simulation = match loaded.simulate(&self.target) {
-            Ok(simulation) => simulation,
-            Err(SimulatorError::Unsupported(why) | SimulatorError::Failed(why)) => {
-                eprintln!("{why}");
-                // The log's path means nothing on another machine.
-                return Ok(Some(Err(why.split("; see ").take(1).collect())));
-            }
-            Err(error) => return Err(error.into()),
-        };
-        if !simulation.build.is_empty() {
-            self.build = simulation.build;
-        }
-        let cpu_ns = simulation.usage.cpu.as_nanos() as f64;
-        Ok(Some(Ok(SimulatedTime {
-            time_ns: simulation.time_ns,
-            note: simulation.adaptation.unwrap_or_default().into(),
-            model_ns: cpu_ns,
-            further_ns: cpu_ns,
-            peak_memory_bytes: Some(simulation.usage.peak_memory_bytes as f64),
-        })))
+        Ok(Some(Simulated {
+            model: model.into(),
+            set: launch.set.clone(),
+            workload: launch.workload.clone(),
+            size: launch.size.clone(),
+            gpu: place.gpu.name.clone(),
+            config: place.config.clone(),
+            clocks: place.clocks,
+            // A path means nothing on another machine.
+            result: result.map_err(|why| why.replace(trace.name(), &launch.file)),
+            build,
+            configuration,
+            machine: processor(),
+        }))
     }
+}
+
+/// A simulator's result, and its revision.
+fn simulated(
+    simulation: Result<Simulation, SimulatorError>,
+) -> Result<(Result<SimulatedTime, String>, String), Failure> {
+    use SimulatorError::{Failed, Sample, Unsupported};
+    let simulation = match simulation {
+        Ok(simulation) => simulation,
+        Err(why @ (Unsupported(_) | Failed(_) | Sample(_))) => {
+            let why = why.to_string().split("; see ").take(1).collect();
+            return Ok((Err(why), String::new()));
+        }
+        Err(error) => return Err(error.into()),
+    };
+    let cpu_ns = simulation.usage.cpu.as_nanos() as f64;
+    let time = SimulatedTime {
+        time_ns: simulation.time_ns,
+        note: simulation.prediction().note().unwrap_or_default(),
+        counters: simulation.counters,
+        model_ns: cpu_ns,
+        further_ns: cpu_ns,
+        peak_memory_bytes: Some(simulation.usage.peak_memory_bytes as f64),
+    };
+    Ok((Ok(time), simulation.build))
 }
 
 /// The trace, and the launch's embedded profile if it has one.
@@ -165,7 +214,10 @@ fn evidence<'a>(launch: &'a TracedLaunch, trace: &'a Trace) -> Evidence<'a> {
     let profiled = of_set.find_map(|recorded| {
         let mut launches = recorded.profile.launches.iter();
         let found =
-            launches.find(|l| (&l.workload, &l.size) == (&launch.workload, &launch.size))?;
+            launches.find(|l| {
+            let size = Some(&*l.size).filter(|size| !size.is_empty());
+            launch.is([&launch.set, &l.workload, &l.kernel, size.unwrap_or(recorded::FULL_SIZE)])
+        })?;
         Some(Evidence::from_profile(found, &recorded.source))
     });
     let mut evidence = profiled.unwrap_or_default();
@@ -182,8 +234,11 @@ fn timed(
     let (_, model_ns) = cpu_ns(|| model.prepare(black_box(evidence))?.predict(target));
     let predictor = model.prepare(evidence)?;
     let (prediction, further_ns) = cpu_ns(|| predictor.predict(black_box(target)));
+    let prediction = prediction?;
     Ok(SimulatedTime {
-        time_ns: prediction?.time_ns,
+        time_ns: prediction.time_ns,
+        note: prediction.note().unwrap_or_default(),
+        counters: predictor.counters(target),
         model_ns,
         further_ns,
         ..SimulatedTime::default()

@@ -69,6 +69,9 @@ pub(crate) struct Args {
     timeline: Option<PathBuf>,
     #[command(flatten)]
     filter: KernelFilter,
+    /// Project each traced launch from the blocks in the middle of its grid that hold this many warps.
+    #[arg(long, value_name = "WARPS", num_args = 0..=1, default_missing_value = super::trace::DEFAULT_SAMPLE_WARPS)]
+    sample: Option<std::num::NonZeroU64>,
     /// Also show the stall stack on source and target, and what was reused or recomputed; with
     /// --timeline, show instead the time of each class of kernels; with --summary, each kernel.
     #[arg(long)]

@@ -101,6 +101,7 @@ impl Gpu {
             sources: Default::default(),
             physical_sm_count: 0,
             is_as_run: false,
+            parts: 1.0,
         }
     }
 }

@@ -42,6 +42,8 @@ pub struct Gpu {
     pub physical_sm_count: u32,
     /// Whether the clocks are one launch's own, as they were measured.
     pub(crate) is_as_run: bool,
+    /// How many like it make up the configuration: more than 1 for a [`part`](Self::part).
+    pub(crate) parts: f64,
 }
 
 impl Gpu {
@@ -51,7 +53,22 @@ impl Gpu {
         const PARTITION_GROUP_SMS: u32 = 8;
         let p = &self.parameters;
         let all_links = (PARTITION_GROUP_SMS * p.gpc_count).min(self.physical_sm_count);
-        (f64::from(p.sm_count) / f64::from(all_links)).min(1.0)
+        (f64::from(p.sm_count) * self.parts / f64::from(all_links)).min(1.0)
+    }
+
+    /// `sms` of its SMs, with `share` of all that SMs have in common.
+    pub(crate) fn part(&self, sms: u32, share: f64) -> Self {
+        let mut part = self.clone();
+        let p = &mut part.parameters;
+        let some = |count: u32| ((f64::from(count) * share).round() as u32).max(1);
+        part.parts = f64::from(p.sm_count) / f64::from(sms);
+        p.sm_count = sms;
+        (p.l2_slices, p.dram_channels) = (some(p.l2_slices), some(p.dram_channels));
+        p.l2_mib *= share;
+        p.l2_gbps *= share;
+        p.dram_gbps *= share;
+        p.block_launch_ns /= share;
+        part
     }
 
     /// The highest SM clock that `clocks` allows. At `boost` the power cap may hold a kernel lower.

@@ -34,6 +34,7 @@ pub(super) struct Digest {
     pub atomic_packets: Vec<u64>,
     /// What all threads store beyond shared memory.
     pub stored_bytes: u64,
+    pub warp_instructions: u64,
 }
 
 /// The warp that is being read.
@@ -59,6 +60,7 @@ impl Digest {
             sample: Sample::new(),
             atomic_packets: vec![0; LINE_GROUPS],
             stored_bytes: 0,
+            warp_instructions: 0,
         };
         let (mut steps, mut footprint) = (Vec::new(), Footprint::default());
         let (mut warp, mut length) = (Warp::new(0, 0, 0), 0);
@@ -76,6 +78,7 @@ impl Digest {
                     let place = (blocks - 1) * u64::from(warps_per_block) + u64::from(index);
                     (warp, length) = (Warp::new(index, warps, place), instructions);
                     warps += 1;
+                    digest.warp_instructions += instructions;
                     steps.clear();
                 }
                 Record::Instruction(instruction) => {

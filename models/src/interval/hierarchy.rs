@@ -8,6 +8,7 @@ use super::footprint::LINE_BYTES;
 use super::machine::Machine;
 use super::opcode::{Access, Direction, Kind};
 use super::sample::Touch;
+use crate::counters::{Counter, Counters};
 use crate::work::SECTOR_BYTES;
 
 /// What becomes of one site's requests, on average.
@@ -73,13 +74,28 @@ pub(super) fn simulate(digest: &Digest, machine: &Machine) -> Vec<Outcome> {
     outcomes
 }
 
+/// The hit rates and DRAM's traffic. A store misses in L1, which writes through, and hits in L2.
+pub(super) fn counters(digest: &Digest, outcomes: &[Outcome]) -> Counters {
+    let sectors = |share: fn(&Outcome) -> f64| sectors(digest, outcomes, share);
+    let (to_l2, read) = (sectors(|o| o.sectors_to_l2), sectors(|o| o.dram_reads));
+    let hits = |misses: f64, of: f64| 100.0 * (1.0 - misses.min(of) / of);
+    let moved = read + sectors(|o| o.dram_writes);
+    (Counters::default().with(Counter::DramBytes, moved * SECTOR_BYTES))
+        .with(Counter::L1HitPercent, hits(to_l2, sectors(|_| 1.0)))
+        .with(Counter::L2HitPercent, hits(read, to_l2))
+}
+
+/// A `share` of each site's sectors, summed over the launch.
+pub(super) fn sectors(digest: &Digest, outcomes: &[Outcome], share: fn(&Outcome) -> f64) -> f64 {
+    let sites = digest.code.iter().zip(outcomes);
+    let shares = sites.map(|(code, outcome)| code.sectors as f64 * share(outcome));
+    shares.sum()
+}
+
 /// A sector that no later store fills up is read from DRAM, merged and written back, since its
 /// error-correcting code covers all of it. The launch's stores can fill only so many sectors.
 fn complete_partial_writes(digest: &Digest, outcomes: &mut [Outcome]) {
-    let sites = outcomes.iter().zip(&digest.code);
-    let missed: f64 = sites
-        .map(|(outcome, code)| outcome.write_misses * code.sectors as f64)
-        .sum();
+    let missed = sectors(digest, outcomes, |outcome| outcome.write_misses);
     let filled = digest.stored_bytes as f64 / SECTOR_BYTES;
     let partial = (missed - filled).max(0.0) / missed.max(1.0);
     for outcome in outcomes {

@@ -8,6 +8,7 @@ use super::memory::{Demands, Memory, Unit, sum};
 use super::opcode::Pipe;
 use super::placement::Share;
 use super::sm::{Sm, Stack, Timing};
+use crate::counters::{Counter, Counters};
 use crate::model::{Refusal, Target};
 
 /// A unit that is busy for less than this share of the time is not called the bottleneck.
@@ -15,6 +16,9 @@ const SATURATED: f64 = 0.5;
 
 pub(super) struct TracedLaunch {
     pub time_ns: f64,
+    pub clock_ghz: f64,
+    /// All but the IPC.
+    pub counters: Counters,
     pub bottleneck: &'static str,
     /// What the GPU lacks to run this very code.
     pub lacks: Option<&'static str>,
@@ -30,7 +34,8 @@ impl TracedLaunch {
         let mut machine = Machine::new(digest, target, fold)?;
         let outcomes = hierarchy::simulate(digest, &machine);
         let mut run = Run::on(digest, &machine, &outcomes);
-        let capped_ghz = run.power_capped_ghz(&machine, target.gpu.physical_sm_count);
+        let physical_sms = f64::from(target.gpu.physical_sm_count) / target.gpu.parts;
+        let capped_ghz = run.power_capped_ghz(&machine, physical_sms);
         if capped_ghz < machine.clock_ghz {
             machine.clock_ghz = capped_ghz;
             run = Run::on(digest, &machine, &outcomes);
@@ -40,6 +45,10 @@ impl TracedLaunch {
         let time_ns = machine.p.launch_overhead_ns + cycles / machine.clock_ghz;
         Ok(Self {
             time_ns,
+            clock_ghz: machine.clock_ghz,
+            counters: hierarchy::counters(digest, &outcomes)
+                .with(Counter::WarpInstructions, digest.warp_instructions as f64)
+                .with(Counter::OccupancyPercent, run.occupancy_percent(&machine)),
             bottleneck: run.bottleneck(time_ns * machine.clock_ghz),
             lacks: digest
                 .code
@@ -97,14 +106,19 @@ impl Run {
 
     /// Power goes as activity × f³, so a card that holds some clock with a pipe always busy holds
     /// that clock over the cube root of the pipe's use. SMs outside a partition draw no power.
-    fn power_capped_ghz(&self, machine: &Machine, physical_sms: u32) -> f64 {
-        let share_of_card = f64::from(machine.sms) / f64::from(physical_sms);
+    fn power_capped_ghz(&self, machine: &Machine, physical_sms: f64) -> f64 {
+        let share_of_card = f64::from(machine.sms) / physical_sms;
         let capped_mhz = |pipe: Pipe, dense_mhz: f64| {
             let busy = self.timing.pipe_cycles[pipe as usize] * self.scale / self.cycles;
             dense_mhz / (busy * share_of_card).cbrt()
         };
         let fp32_mhz = capped_mhz(Pipe::Fp32, machine.p.fp32_clock_mhz);
         fp32_mhz.min(capped_mhz(Pipe::Tensor, machine.p.tensor_clock_mhz)) / 1e3
+    }
+
+    fn occupancy_percent(&self, machine: &Machine) -> f64 {
+        let warps = self.timing.warp_cycles / self.timing.cycles;
+        (100.0 * warps / f64::from(machine.p.max_warps_per_sm)).min(100.0)
     }
 
     fn bottleneck(&self, whole_cycles: f64) -> &'static str {

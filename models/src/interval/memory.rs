@@ -2,7 +2,7 @@
 
 use super::clusters::Step;
 use super::digest::Digest;
-use super::hierarchy::Outcome;
+use super::hierarchy::{self, Outcome};
 use super::machine::Machine;
 use super::opcode::{Access, Direction, Kind};
 use crate::work::{SECTOR_BYTES, WARP, WAVEFRONT_BYTES};
@@ -58,12 +58,7 @@ impl<'a> Memory<'a> {
             slices[group % p.l2_slices as usize] += packets;
         }
         let busiest = slices.iter().copied().max().unwrap_or(0);
-        let total = |share: fn(&Outcome) -> f64| -> f64 {
-            let sites = digest.code.iter().zip(outcomes);
-            sites
-                .map(|(code, outcome)| code.sectors as f64 * share(outcome))
-                .sum()
-        };
+        let total = |share: fn(&Outcome) -> f64| hierarchy::sectors(digest, outcomes, share);
         let (read, written) = (total(|o| o.dram_reads), total(|o| o.dram_writes));
         // The bus turns round most often when reads and writes are equal in number.
         let mixing = 4.0 * read * written / (read + written).max(1.0).powi(2);

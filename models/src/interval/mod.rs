@@ -20,13 +20,18 @@ mod placement;
 mod sample;
 mod sm;
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use digest::Digest;
 use launch::TracedLaunch;
 
+use crate::counters::Counters;
 use crate::foresight::fitting;
 use crate::model::{
     Evidence, Explanation, Model, Prediction, Predictor, Refusal, Stall, Target, Treatment,
 };
+use crate::sampling::Sample;
 use crate::trace::{Trace, TraceError};
 
 /// The model called `interval`.
@@ -40,34 +45,85 @@ impl Model for IntervalModel {
 
     fn prepare<'a>(&'a self, evidence: &Evidence<'a>) -> Result<Box<dyn Predictor + 'a>, Refusal> {
         let trace = evidence.traced()?;
-        let digest = Digest::of(trace).map_err(|error| Refusal::BadInput(error.to_string()))?;
-        if digest.clusters.representatives.is_empty() {
-            let problem = format!("{}: the trace holds no instruction", trace.name());
-            return Err(Refusal::BadInput(problem));
-        }
+        let input = match Sample::of(trace).map_err(bad_input)? {
+            Some(sample) => Input::Sample(sample, Mutex::default()),
+            None => Input::Whole(digest(trace)?),
+        };
         let fold = evidence.held_out_program.map(fitting::fold_of);
-        Ok(Box::new(Prepared { digest, fold }))
+        Ok(Box::new(Prepared { input, fold }))
     }
 }
 
+fn bad_input(error: TraceError) -> Refusal {
+    Refusal::BadInput(error.to_string())
+}
+
+fn digest(trace: &Trace) -> Result<Arc<Digest>, Refusal> {
+    let digest = Digest::of(trace).map_err(bad_input)?;
+    if digest.clusters.representatives.is_empty() {
+        let problem = format!("{}: the trace holds no instruction", trace.name());
+        return Err(Refusal::BadInput(problem));
+    }
+    Ok(Arc::new(digest))
+}
+
+enum Input {
+    Whole(Arc<Digest>),
+    /// With the digests of its runs so far, by their blocks. Many GPUs have the same runs.
+    Sample(Sample, Mutex<HashMap<u64, Arc<Digest>>>),
+}
+
 struct Prepared {
-    digest: Digest,
+    input: Input,
     /// The fold of cross-validation that leaves the launch's program out.
     fold: Option<usize>,
 }
 
+impl Prepared {
+    fn launch(&self, target: &Target) -> Result<TracedLaunch, Refusal> {
+        let (sample, digests) = match &self.input {
+            Input::Whole(digest) => return TracedLaunch::on(digest, target, self.fold),
+            Input::Sample(sample, digests) => (sample, digests),
+        };
+        let projection = sample.projection(target.gpu)?;
+        let mut runs = Vec::new();
+        for run in projection.runs() {
+            let digests = || digests.lock().unwrap_or_else(PoisonError::into_inner);
+            let known = digests().get(&run.blocks).cloned();
+            let digest = known.map_or_else(|| digest(&run.trace), Ok)?;
+            digests().insert(run.blocks, digest.clone());
+            let part = Target::new(&run.gpu, target.clocks);
+            runs.push(TracedLaunch::on(&digest, &part, self.fold)?);
+        }
+        let times: Vec<_> = runs.iter().map(|run| run.time_ns).collect();
+        let counters: Vec<_> = runs.iter().map(|run| run.counters.clone()).collect();
+        Ok(TracedLaunch {
+            time_ns: projection.time_ns(&times)?,
+            counters: projection.counters(&counters),
+            ..runs.swap_remove(times.len() - 1)
+        })
+    }
+}
+
 impl Predictor for Prepared {
     fn predict(&self, target: &Target) -> Result<Prediction, Refusal> {
-        let launch = TracedLaunch::on(&self.digest, target, self.fold)?;
+        let launch = self.launch(target)?;
         let mut prediction = Prediction::new(launch.time_ns, launch.bottleneck);
         prediction.operator_level = launch.lacks;
+        prediction.sampled = matches!(self.input, Input::Sample(..));
         Ok(prediction)
     }
 
+    fn counters(&self, target: &Target) -> Counters {
+        let with_ipc = |launch: TracedLaunch| {
+            let cycles = launch.time_ns * launch.clock_ghz;
+            (launch.counters).with_ipc(target.gpu.parameters.sm_count, cycles)
+        };
+        self.launch(target).map(with_ipc).unwrap_or_default()
+    }
+
     fn explain(&self, target: &Target) -> Option<Explanation> {
-        let stack = TracedLaunch::on(&self.digest, target, self.fold)
-            .ok()?
-            .stack;
+        let stack = self.launch(target).ok()?.stack;
         let layers = [
             ("base", stack.base),
             ("compute_data", stack.compute_data),

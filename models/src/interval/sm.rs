@@ -30,6 +30,8 @@ pub(super) struct Stack {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Timing {
     pub cycles: f64,
+    /// From each warp's start to its exit, summed.
+    pub warp_cycles: f64,
     pub stack: Stack,
     /// The cycles for which each unit was busy; of issue ports and pipes, the busiest.
     pub issue_cycles: f64,
@@ -124,6 +126,7 @@ pub(super) struct Sm<'a> {
     ready: BinaryHeap<Reverse<(u64, usize)>>,
     blocks_started: usize,
     end: f64,
+    warp_cycles: f64,
     stack: Stack,
 }
 
@@ -151,6 +154,7 @@ impl<'a> Sm<'a> {
             ready: BinaryHeap::new(),
             blocks_started: 0,
             end: 0.0,
+            warp_cycles: 0.0,
             stack: Stack::default(),
         }
     }
@@ -171,6 +175,7 @@ impl<'a> Sm<'a> {
         };
         Timing {
             cycles: self.end,
+            warp_cycles: self.warp_cycles,
             stack: self.stack,
             issue_cycles: busiest(&|sub_core| sub_core.issue),
             pipe_cycles: std::array::from_fn(|pipe| busiest(&|sub_core| sub_core.pipes[pipe])),
@@ -195,6 +200,7 @@ impl<'a> Sm<'a> {
                 warp.intervals_left =
                     ((timeline.length * self.share.warp_share).round() as u64).max(1);
                 self.places[place].running += 1;
+                self.warp_cycles -= now;
                 self.ready.push(Reverse((now.to_bits(), id)));
             }
         }
@@ -281,6 +287,7 @@ impl<'a> Sm<'a> {
         let place = &mut self.places[id / self.warps_per_block];
         place.running -= 1;
         place.exits.push(now);
+        self.warp_cycles += now;
     }
 
     /// Opens the barrier or ends the block, if no warp of it is still on its way there.

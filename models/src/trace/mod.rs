@@ -3,6 +3,7 @@
 //! A [`Trace`] names one launch's file. Its [`Reader`] yields [`Record`]s one at a time, in memory
 //! that does not grow with the trace, and a [`Writer`] turns records back into a file.
 
+mod excerpt;
 mod fields;
 mod header;
 mod lines;
@@ -37,7 +38,7 @@ pub struct TraceError {
 }
 
 impl TraceError {
-    fn new(file: &str, line: Option<u64>, problem: impl ToString) -> Self {
+    pub(crate) fn new(file: &str, line: Option<u64>, problem: impl ToString) -> Self {
         Self {
             file: file.into(),
             line,

@@ -3,12 +3,16 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufReader, Read};
+use std::num::NonZeroU64;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foresight_files::text::{self, Compression};
 
-use super::{Reader, TraceError};
+use super::excerpt::Excerpt;
+use super::{Header, Reader, Record, TraceError, WholeLaunch};
 
 /// One launch's trace, not yet opened.
 #[derive(Clone, PartialEq, Eq)]
@@ -20,7 +24,8 @@ pub struct Trace {
 #[derive(Clone, PartialEq, Eq)]
 enum Content {
     File(PathBuf),
-    Bytes(Cow<'static, [u8]>),
+    Bytes(Arc<Cow<'static, [u8]>>),
+    Blocks(Arc<(Trace, Excerpt)>),
 }
 
 impl Trace {
@@ -37,7 +42,52 @@ impl Trace {
     pub fn from_bytes(name: &str, bytes: impl Into<Cow<'static, [u8]>>) -> Self {
         Self {
             name: name.into(),
-            content: Content::Bytes(bytes.into()),
+            content: Content::Bytes(Arc::new(bytes.into())),
+        }
+    }
+
+    /// A [sample](Header::sampled_blocks) of about `warps` of its warps, from which a model
+    /// projects the launch. A trace that has no more is its own sample.
+    ///
+    /// # Errors
+    /// If the trace cannot be read, or is of a version before 3.
+    pub fn sampled(&self, warps: NonZeroU64) -> Result<Self, TraceError> {
+        let mut reader = self.open()?;
+        let header = reader.header().clone();
+        let blocks = header.sampled_blocks(warps);
+        if blocks == (0..header.blocks()) {
+            return Ok(self.clone());
+        }
+        if header.repeats_position() {
+            let problem = "a trace before version 3 cannot be sampled: trace the launch again";
+            return Err(self.error(problem));
+        }
+        let mut whole = WholeLaunch::default();
+        while let Some(record) = reader.next_record()? {
+            match record {
+                Record::Block(_) => whole.blocks += 1,
+                Record::Warp { instructions, .. } => whole.warp_instructions += instructions,
+                Record::Instruction(_) => {}
+            }
+        }
+        Ok(self.excerpt(&header, blocks, header.sample_of.or(Some(whole))))
+    }
+
+    /// Some of its blocks, given its `header`. They are cut out whenever they are read.
+    pub(crate) fn excerpt(
+        &self,
+        header: &Header,
+        blocks: Range<u64>,
+        sample_of: Option<WholeLaunch>,
+    ) -> Self {
+        let header = Header {
+            grid: [(blocks.end - blocks.start) as u32, 1, 1],
+            sample_of,
+            ..header.clone()
+        };
+        Self {
+            name: self.name.clone(),
+            content: Content::Blocks(Arc::new((self.clone(), Excerpt { header, blocks }))),
         }
     }
 
@@ -50,7 +100,7 @@ impl Trace {
     pub fn path(&self) -> Option<&Path> {
         match &self.content {
             Content::File(path) => Some(path),
-            Content::Bytes(_) => None,
+            Content::Bytes(_) | Content::Blocks(_) => None,
         }
     }
 
@@ -62,6 +112,7 @@ impl Trace {
         Ok(match &self.content {
             Content::File(path) => Box::new(File::open(path).map_err(|error| self.error(error))?),
             Content::Bytes(bytes) => Box::new(&bytes[..]),
+            Content::Blocks(blocks) => Box::new(blocks.1.of(BufReader::new(blocks.0.text()?))),
         })
     }
 

@@ -20,26 +20,37 @@ impl Simulator {
     /// # Errors
     /// Only if Slurm refuses the jobs or stops answering.
     pub fn simulate_all(&self, launches: &[(&Trace, Vec<Target>)]) -> Result<(), SlurmError> {
-        // A faulty trace is left for the caller's own `load` to report.
-        let mut loaded: Vec<_> = (launches.iter())
-            .filter_map(|(trace, targets)| Some((self.load(trace).ok()?, targets)))
-            .collect();
+        // A faulty trace or sample is left for the caller's own `simulate` to report.
+        let mut runs = Vec::new();
+        for (trace, targets) in launches {
+            let Ok(loaded) = self.load(trace) else {
+                continue;
+            };
+            for Target { gpu, clocks, .. } in targets {
+                match loaded.projection(gpu) {
+                    Ok(None) => runs.push((loaded.clone(), (*gpu).clone(), *clocks)),
+                    Ok(Some(projection)) => runs.extend(
+                        (projection.runs().iter())
+                            .filter_map(|run| Some((loaded.part(run).ok()?, run.gpu.clone(), *clocks))),
+                    ),
+                    Err(_) => {}
+                }
+            }
+        }
+        runs.retain(|(loaded, gpu, _)| loaded.check_fit(gpu).is_ok());
         // The longest go first, so that none is left to run alone at the end.
-        loaded.sort_by_key(|(loaded, _)| Reverse(loaded.warp_instructions));
+        runs.sort_by_key(|(loaded, ..)| Reverse(loaded.warp_instructions));
         let (store, mut listed) = (self.store(), HashSet::new());
         let (mut tasks, mut subjects) = (Vec::new(), Vec::new());
-        for (loaded, targets) in &loaded {
-            for target in targets.iter().filter(|t| loaded.check_fit(t.gpu).is_ok()) {
-                let task = SimulationTask::new(loaded, target);
-                let is_open =
-                    store.get(&task.key).is_none() && !self.ended().contains_key(&task.key);
-                if is_open && listed.insert(task.key.clone()) {
-                    tasks.push(match self.options.cluster {
-                        Some(_) => task.for_node()?,
-                        None => task,
-                    });
-                    subjects.push((loaded, target.gpu));
-                }
+        for (loaded, gpu, clocks) in &runs {
+            let task = SimulationTask::new(loaded, &Target::new(gpu, *clocks));
+            let is_open = store.get(&task.key).is_none() && !self.ended().contains_key(&task.key);
+            if is_open && listed.insert(task.key.clone()) {
+                tasks.push(match self.options.cluster {
+                    Some(_) => task.for_node()?,
+                    None => task,
+                });
+                subjects.push((loaded, gpu));
             }
         }
         let report = &mut |done: Done<Run>| {

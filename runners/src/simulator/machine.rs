@@ -3,7 +3,7 @@
 
 use std::ops::Deref;
 
-use foresight_models::gpu::Parameters;
+use foresight_models::gpu::{Clocks, Gpu, Parameters};
 use foresight_models::model::Target;
 use foresight_models::occupancy::THREADS_PER_WARP;
 
@@ -47,11 +47,15 @@ impl Unit {
 }
 
 /// A target's parameters, and what follows from them.
+#[derive(Clone, Copy)]
 pub(super) struct Machine<'a> {
     parameters: &'a Parameters,
     pub clock_mhz: f64,
     /// The architecture that the traced code was compiled for, such as 90.
     binary_version: Option<u32>,
+    pub is_turing: bool,
+    /// The L2's peak bandwidth over what a kernel reads from it.
+    l2_headroom: f64,
 }
 
 impl Deref for Machine<'_> {
@@ -68,7 +72,27 @@ impl<'a> Machine<'a> {
             parameters: &target.gpu.parameters,
             clock_mhz: target.gpu.clock_mhz(target.clocks),
             binary_version,
+            is_turing: sm_version(target.gpu) == 75,
+            l2_headroom: 1.0,
         }
+    }
+
+    /// This machine and the `card` of a tuned configuration, which runs its own code. The authors
+    /// give L2 its peak of a sector a cycle from each slice, and let the queues take their part.
+    pub(super) fn beside(&self, card: &'a Gpu) -> [Self; 2] {
+        let p = &card.parameters;
+        let peak_gbps = f64::from(p.l2_slices * SECTOR_BYTES) * p.boost_clock_mhz / 1e3;
+        let l2_headroom = peak_gbps / p.l2_gbps;
+        let card = Self::new(&Target::new(card, Clocks::Boost), Some(sm_version(card)));
+        [*self, card].map(|machine| Self {
+            l2_headroom,
+            ..machine
+        })
+    }
+
+    /// Whether FP64 has pipes as wide as a data-centre chip's.
+    pub(super) fn has_wide_fp64(&self) -> bool {
+        self.fp64_lanes >= 16.0
     }
 
     /// The L2 and the crossbar slow down with the SMs; DRAM does not.
@@ -77,7 +101,7 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn l2_read_gbps(&self) -> f64 {
-        self.l2_gbps * self.slowdown()
+        self.l2_gbps * self.slowdown() * self.l2_headroom
     }
 
     pub(super) fn threads_per_sm(&self) -> u32 {
@@ -183,6 +207,11 @@ impl<'a> Machine<'a> {
         let smaller = CARVEOUTS_KIB.into_iter().filter(move |&kib| kib < most);
         smaller.chain([most])
     }
+}
+
+/// 86 for compute capability 8.6.
+fn sm_version(gpu: &Gpu) -> u32 {
+    gpu.compute_capability.major * 10 + gpu.compute_capability.minor
 }
 
 /// The nearest whole number, and at least 1.

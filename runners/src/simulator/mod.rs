@@ -12,26 +12,31 @@ mod gcom;
 mod machine;
 mod model;
 mod result;
+mod sampled;
+mod settings;
 mod task;
 
 use std::collections::HashMap;
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use foresight_files::text;
+use foresight_jobs::settings::{MAX_BYTES, cache_folder};
 use foresight_jobs::slurm::Cluster;
-use foresight_jobs::{Digest, Done, Executor, Failure, Kind, Local, Store, settings};
+use foresight_jobs::{Digest, Done, Executor, Failure, Kind, Local, Store};
 use foresight_models::gpu::Gpu;
 use foresight_models::model::{Model, Target};
+use foresight_models::sampling::Sample;
 use foresight_models::trace::{Compression, Header, Record, Trace, TraceError};
 
 use crate::process::{self, Job, Scratch, Usage};
 use crate::tools::{Tool, ToolError};
 use result::Run;
 pub use result::{Simulation, SimulatorError};
+pub use settings::Configuration;
 use task::SimulationTask;
 
 /// The task that simulates one launch.
@@ -49,11 +54,11 @@ const LOG: &str = "log";
 pub struct Options {
     /// The program or its folder, as given on the command line.
     pub path: Option<PathBuf>,
-    /// The user's own configuration files, in place of the one generated for each target.
+    /// The user's own configuration files, in place of the one derived for each target.
     pub configuration: Vec<PathBuf>,
     /// The limit on each simulation.
     pub time_limit: Option<Duration>,
-    /// In place of [`settings::cache_folder`].
+    /// In place of [`cache_folder`].
     pub cache: Option<PathBuf>,
     /// The most simulators at once on this machine. There are never more than cores.
     pub jobs: Option<NonZeroUsize>,
@@ -73,7 +78,7 @@ trait Backend: Send + Sync {
     fn binaries(&self) -> Vec<&Path>;
 
     /// The configuration that stands for a machine.
-    fn configure(&self, machine: &machine::Machine) -> String;
+    fn configure(&self, machine: &machine::Machine) -> Configuration;
 
     /// Runs one launch, and leaves the output in the session's log.
     fn run(&self, session: &Session) -> Result<Run, SimulatorError>;
@@ -110,7 +115,7 @@ impl Simulator {
                 .map_err(|error| unusable(binary, error))?;
         }
         let read = |file: &PathBuf| {
-            text::read_small(file, settings::MAX_BYTES).map_err(|error| unusable(file, error))
+            text::read_small(file, MAX_BYTES).map_err(|error| unusable(file, error))
         };
         let files: Vec<_> = (options.configuration.iter().map(read)).collect::<Result<_, _>>()?;
         Ok(Self {
@@ -127,11 +132,13 @@ impl Simulator {
     ///
     /// # Errors
     /// Names the file and line of a fault.
-    pub fn load<'a>(&'a self, trace: &'a Trace) -> Result<Loaded<'a>, SimulatorError> {
+    pub fn load(&self, trace: &Trace) -> Result<Loaded<'_>, SimulatorError> {
         let (header, warp_instructions) = checked(trace)?.unzip();
+        let sample = header.as_ref().map(|_| Sample::of(trace)).transpose()?;
         Ok(Loaded {
             simulator: self,
-            trace,
+            trace: trace.clone(),
+            sample: sample.flatten().map(Arc::new),
             header,
             warp_instructions: warp_instructions.unwrap_or_default(),
             digest: self.digest.and_stream(trace.stored_bytes()?)?,
@@ -139,7 +146,7 @@ impl Simulator {
     }
 
     fn cache(&self) -> PathBuf {
-        (self.options.cache.clone()).unwrap_or_else(settings::cache_folder)
+        (self.options.cache.clone()).unwrap_or_else(cache_folder)
     }
 
     fn store(&self) -> Store<Run> {
@@ -181,9 +188,11 @@ fn unusable(path: &Path, problem: impl ToString) -> ToolError {
 }
 
 /// A simulator with a checked trace.
+#[derive(Clone)]
 pub struct Loaded<'a> {
     simulator: &'a Simulator,
-    trace: &'a Trace,
+    trace: Trace,
+    sample: Option<Arc<Sample>>,
     /// Absent for a trace that only the simulator can read.
     header: Option<Header>,
     warp_instructions: u64,
@@ -195,23 +204,34 @@ type Ended = Result<(Run, bool), Failure>;
 
 impl Loaded<'_> {
     /// The configuration that the simulator is given for `target`.
-    pub fn configuration(&self, target: &Target) -> String {
+    pub fn configuration(&self, target: &Target) -> Configuration {
         let Simulator {
             backend,
             own_configuration,
             ..
         } = self.simulator;
-        own_configuration.clone().unwrap_or_else(|| {
+        let own = own_configuration.clone().map(|text| Configuration {
+            text,
+            origin: "the user's own".into(),
+        });
+        own.unwrap_or_else(|| {
             let code = self.header.as_ref().map(|header| header.binary_version);
             backend.configure(&machine::Machine::new(target, code))
         })
     }
 
-    /// Runs the simulator, unless the cache has its result.
+    /// Runs the simulator, unless the cache has its result. A sample is projected to its launch.
     ///
     /// # Errors
     /// If the launch does not fit the target, or the simulator fails or outlasts its limit.
     pub fn simulate(&self, target: &Target) -> Result<Simulation, SimulatorError> {
+        match self.projection(target.gpu)? {
+            Some(projection) => self.project(&projection, target),
+            None => self.simulate_whole(target),
+        }
+    }
+
+    fn simulate_whole(&self, target: &Target) -> Result<Simulation, SimulatorError> {
         self.check_fit(target.gpu)?;
         let task = SimulationTask::new(self, target);
         let ended = || self.simulator.ended().get(&task.key).cloned();
@@ -285,8 +305,9 @@ impl Loaded<'_> {
         std::fs::write(scratch.join(CONFIGURATION), configuration)?;
         let result = backend.run(&Session {
             folder: &scratch,
-            trace: self.trace,
+            trace: &self.trace,
             header: self.header.as_ref(),
+            warp_instructions: self.warp_instructions,
             configuration,
             options,
         });
@@ -320,6 +341,7 @@ struct Session<'a> {
     folder: &'a Scratch,
     trace: &'a Trace,
     header: Option<&'a Header>,
+    warp_instructions: u64,
     configuration: &'a str,
     options: &'a Options,
 }

@@ -1,5 +1,6 @@
 //! A simulator behind the interface of every other model.
 
+use foresight_models::counters::Counters;
 use foresight_models::model::{Evidence, Model, Prediction, Predictor, Refusal, Target};
 
 use super::{Loaded, Simulator, SimulatorError};
@@ -17,11 +18,12 @@ impl Model for Simulator {
 
 impl Predictor for Loaded<'_> {
     fn predict(&self, target: &Target) -> Result<Prediction, Refusal> {
-        let simulation = self.simulate(target).map_err(refusal)?;
-        // Neither simulator names a bottleneck.
-        let mut prediction = Prediction::new(simulation.time_ns, "");
-        prediction.caveat = simulation.adaptation;
-        Ok(prediction)
+        Ok(self.simulate(target).map_err(refusal)?.prediction())
+    }
+
+    fn counters(&self, target: &Target) -> Counters {
+        let simulation = self.simulate(target);
+        simulation.map(|one| one.counters).unwrap_or_default()
     }
 }
 
@@ -30,6 +32,7 @@ fn refusal(error: SimulatorError) -> Refusal {
     process::exit_if_interrupted();
     match error {
         SimulatorError::Trace(error) => Refusal::BadInput(error.to_string()),
+        SimulatorError::Sample(refusal) => refusal,
         SimulatorError::Unsupported(reason) => Refusal::CannotRun(reason),
         other => Refusal::ToolFailed(other.to_string()),
     }

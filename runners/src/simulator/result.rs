@@ -4,7 +4,9 @@ use std::io;
 use std::path::PathBuf;
 
 use foresight_jobs::Failure;
+use foresight_models::counters::Counters;
 use foresight_models::gpu::Gpu;
+use foresight_models::model::{Prediction, Refusal};
 use foresight_models::trace::TraceError;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,8 @@ pub(super) struct Run {
     pub build: String,
     pub adapted_to: Option<adapt::Generation>,
     pub usage: Usage,
+    #[serde(default)]
+    pub counters: Counters,
 }
 
 /// One launch as a simulator predicts it, and what that cost.
@@ -30,6 +34,10 @@ pub struct Simulation {
     /// The simulated cycles, and the GPU's start-up unless they hold one.
     pub time_ns: f64,
     pub cycles: f64,
+    /// Those that the simulator prints.
+    pub counters: Counters,
+    /// Whether it is projected from some of the launch's blocks.
+    pub sampled: bool,
     /// The simulator's revision as it prints it; empty if it prints none.
     pub build: String,
     /// How the trace was changed for the simulator, if it was.
@@ -46,15 +54,26 @@ impl Simulation {
             true => 0.0,
             false => gpu.parameters.launch_overhead_ns,
         };
+        let time_ns = run.cycles / run.clock_mhz * 1e3 + start_up_ns;
+        let all_cycles = time_ns * run.clock_mhz / 1e3;
         Self {
-            time_ns: run.cycles / run.clock_mhz * 1e3 + start_up_ns,
+            time_ns,
             cycles: run.cycles,
+            counters: run.counters.with_ipc(gpu.parameters.sm_count, all_cycles),
+            sampled: false,
             build: run.build,
             adaptation: run.adapted_to.map(adapt::Generation::label),
             usage: run.usage,
             cached,
             log,
         }
+    }
+
+    /// With its labels. Neither simulator names a bottleneck.
+    pub fn prediction(&self) -> Prediction {
+        let mut prediction = Prediction::new(self.time_ns, "");
+        (prediction.caveat, prediction.sampled) = (self.adaptation, self.sampled);
+        prediction
     }
 }
 
@@ -79,6 +98,9 @@ impl std::fmt::Display for Simulation {
 pub enum SimulatorError {
     #[error(transparent)]
     Trace(#[from] TraceError),
+    /// The sample cannot stand for its launch.
+    #[error(transparent)]
+    Sample(#[from] Refusal),
     /// The launch is beyond the simulator or the target.
     #[error("{0}")]
     Unsupported(String),

@@ -46,7 +46,7 @@ struct Files {
 
 impl<'a> SimulationTask<'a> {
     pub(super) fn new(loaded: &'a Loaded<'a>, target: &Target) -> Self {
-        let configuration = loaded.configuration(target);
+        let configuration = loaded.configuration(target).text;
         Self {
             key: loaded.key(&configuration),
             input: Input::Loaded(loaded),

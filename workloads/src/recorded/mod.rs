@@ -9,10 +9,12 @@
 //! | `inference/runs/` | whole runs of an LLM engine: timelines, profiles and measured times |
 //! | `origins.toml` | who measured them and how |
 //! | `scan/GPU.csv` | times of the scan ladder beside CUB and a copy |
-//! | `traces/` | the table of traced launches, and the smaller of their traces |
-//! | `simulations/MODEL/` | each configuration's results on those launches, and what the simulator was given |
+//! | `traces/` | the traced launches and their table |
+//! | `simulations/MODEL/` | each configuration's results on those launches |
+//! | `sampling/{whole,sampled}/MODEL/` | results on some launches with and without sampling |
 //! | `profiles/SET/SOURCE[.TAG].profile.gz` | profiles of a set's workloads on the catalog GPU `SOURCE` |
 
+mod counters;
 pub mod inference;
 pub mod ladder;
 mod profiles;
@@ -26,6 +28,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+pub use counters::{counter_cells, counter_columns, read_counters};
 pub use profiles::{RecordedProfile, profiles};
 pub use simulations::{Simulated, SimulatedTime, TRACES_TABLE, TracedLaunch, simulations, traces};
 pub use time::{Config, FULL_SIZE, Match, MeasuredTime, TruthClocks, TruthKind, program_of};
@@ -103,8 +106,8 @@ mod tests {
     }
 
     #[test]
-    fn the_embedded_data_stays_under_eight_megabytes() {
+    fn the_embedded_data_stays_under_twelve_megabytes() {
         let bytes: usize = FILES.iter().map(|(_, bytes)| bytes.len()).sum();
-        assert!(bytes < 8_000_000, "{bytes} bytes");
+        assert!(bytes < 12_000_000, "{bytes} bytes");
     }
 }

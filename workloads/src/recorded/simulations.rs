@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 
 use foresight_files::sheet::csv_cell;
 use foresight_files::sheet::{Row, Sheet, SheetError};
+use foresight_models::counters::Counters;
 use foresight_models::gpu::Clocks;
 use foresight_models::trace::Trace;
 
-use super::{Config, files};
+use super::{Config, counter_cells, counter_columns, files, read_counters};
 
 /// The format of both tables. It stands in every row.
 const FORMAT_VERSION: u32 = 2;
@@ -23,10 +24,12 @@ pub struct TracedLaunch {
     pub set: String,
     /// The workload's name.
     pub workload: String,
-    /// The traced kernel's name.
+    /// The traced kernel's name. Empty stands for the workload's only kernel.
     pub kernel: String,
     /// The workload's size.
     pub size: String,
+    /// Whether the trace is a sample of the launch.
+    pub is_sample: bool,
     /// The length of the trace.
     pub warp_instructions: u64,
     /// What tracing it took, on the machine of `card`, if that was timed.
@@ -38,6 +41,12 @@ pub struct TracedLaunch {
 }
 
 impl TracedLaunch {
+    /// Whether this is the launch of that set, workload, kernel and size.
+    pub fn is(&self, [set, workload, kernel, size]: [&str; 4]) -> bool {
+        [set, workload, size] == [&self.set, &self.workload, &self.size]
+            && (kernel == self.kernel || kernel.is_empty() || self.kernel.is_empty())
+    }
+
     /// The trace itself, if it is small enough to be embedded.
     pub fn trace(&self) -> Option<&'static Trace> {
         static TRACES: LazyLock<BTreeMap<&str, Trace>> = LazyLock::new(|| {
@@ -59,6 +68,7 @@ impl TracedLaunch {
                 workload: row.filled("workload")?.into(),
                 kernel: row.text("kernel").into(),
                 size: row.filled("size")?.into(),
+                is_sample: row.number("sample_warps")?.is_some(),
                 warp_instructions: row.parse_or_default("warp_instructions")?,
                 collection_ns: row.number("collection_ns")?,
                 card: row.text("card").into(),
@@ -89,6 +99,8 @@ pub struct Simulated {
     pub result: Result<SimulatedTime, String>,
     /// The model's revision.
     pub build: String,
+    /// Whose configuration a simulator was given.
+    pub configuration: String,
     /// The processor that the cost was taken on. Only costs from one machine compare.
     pub machine: String,
 }
@@ -98,8 +110,10 @@ pub struct Simulated {
 pub struct SimulatedTime {
     /// The launch's simulated duration.
     pub time_ns: f64,
-    /// How the trace was adapted; empty if it was not.
+    /// Whether the trace was sampled or adapted.
     pub note: String,
+    /// Those that the model gives.
+    pub counters: Counters,
     /// The CPU time of the launch's first prediction.
     pub model_ns: f64,
     /// The CPU time for one more configuration. A simulator starts afresh, so it is the same.
@@ -110,7 +124,7 @@ pub struct SimulatedTime {
 
 type Cell = fn(&Simulated) -> String;
 
-const COLUMNS: [(&str, Cell); 16] = [
+const COLUMNS: [(&str, Cell); 17] = [
     ("version", |_| FORMAT_VERSION.to_string()),
     ("model", |s| s.model.clone()),
     ("set", |s| s.set.clone()),
@@ -131,6 +145,7 @@ const COLUMNS: [(&str, Cell); 16] = [
     }),
     ("failure", |s| s.result.clone().err().unwrap_or_default()),
     ("build", |s| s.build.clone()),
+    ("configuration", |s| s.configuration.clone()),
     ("machine", |s| s.machine.clone()),
 ];
 
@@ -151,9 +166,12 @@ impl Simulated {
     /// If `out` fails.
     pub fn write(results: &[Self], out: impl Write) -> io::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
-        csv.write_record(COLUMNS.map(|(name, _)| name))?;
+        let names = COLUMNS.iter().map(|(name, _)| *name);
+        csv.write_record(names.chain(counter_columns()))?;
         for result in results {
-            csv.write_record(COLUMNS.map(|(_, cell)| csv_cell(&cell(result)).into_owned()))?;
+            let cells = COLUMNS.map(|(_, cell)| csv_cell(&cell(result)).into_owned());
+            let time = result.result.clone().unwrap_or_default();
+            csv.write_record(cells.into_iter().chain(counter_cells(&time.counters)))?;
         }
         csv.flush()
     }
@@ -177,6 +195,7 @@ impl Simulated {
                     failure => Err(failure.into()),
                 },
                 build: row.text("build").into(),
+                configuration: row.text("configuration").into(),
                 machine: row.text("machine").into(),
             })
         })
@@ -187,6 +206,7 @@ fn time(row: &Row) -> Result<SimulatedTime, SheetError> {
     Ok(SimulatedTime {
         time_ns: positive(row, "time_ns")?,
         note: row.text("note").into(),
+        counters: read_counters(row, "")?,
         model_ns: positive(row, "model_ns")?,
         further_ns: positive(row, "further_ns")?,
         peak_memory_bytes: row.number("peak_memory_bytes")?,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use foresight_models::counters::Counters;
 use foresight_models::gpu::{Clocks, Setting};
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +47,8 @@ pub struct MeasuredTime {
     pub matching: Match,
     /// The launch's duration.
     pub time_ns: f64,
+    /// Those that were measured with it.
+    pub counters: Counters,
     /// What read the time, such as `ncu`, `cupti` or `cuda-events`.
     pub timer: String,
     /// Who measured it: a name in [`origins`](super::origins) for an embedded time.

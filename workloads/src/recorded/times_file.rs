@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use foresight_files::sheet::csv_cell;
 use foresight_files::sheet::{Row, Sheet, SheetError};
 
-use super::{FULL_SIZE, MeasuredTime, TruthKind};
+use super::{FULL_SIZE, MeasuredTime, TruthKind, counter_cells, counter_columns, read_counters};
 
 /// The format that [`write_times`] writes. It stands in every row, where it outlives sorting in a
 /// spreadsheet and the joining of files. A row without one is of version 1.
@@ -47,9 +47,13 @@ fn optional(number: Option<f64>) -> String {
 /// If `out` fails.
 pub fn write_times(times: &[MeasuredTime], out: impl Write) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(out);
-    csv.write_record(COLUMNS.map(|(name, _)| name))?;
+    let has_counters = times.iter().any(|time| !time.counters.is_empty());
+    let counters = counter_columns().into_iter().filter(|_| has_counters);
+    csv.write_record(COLUMNS.iter().map(|(name, _)| *name).chain(counters))?;
     for time in times {
-        csv.write_record(COLUMNS.map(|(_, cell)| csv_cell(&cell(time)).into_owned()))?;
+        let cells = COLUMNS.map(|(_, cell)| csv_cell(&cell(time)).into_owned());
+        let counters = counter_cells(&time.counters).into_iter();
+        csv.write_record(cells.into_iter().chain(counters.filter(|_| has_counters)))?;
     }
     csv.flush()
 }
@@ -103,6 +107,7 @@ fn read_row(row: &Row, file: &str) -> Result<MeasuredTime, SheetError> {
         matching: row.parse_or_default("match")?,
         time_ns: time_ns
             .ok_or_else(|| row.error("time_ns", "give a time above zero, or remove the row"))?,
+        counters: read_counters(row, "")?,
         timer: text_or("timer", "unstated"),
         origin: text_or("origin", file),
         spread: row.number("spread")?,

@@ -58,8 +58,18 @@ impl Input {
             );
             let launches = (1..).zip(trace::read_kernel_list(&args.file)?).map(traced);
             let kept = launches.filter(|launch| args.filter.keeps(&launch.kernel));
-            return Ok(Self::Traces(kept.collect()));
+            let sampled = kept.map(|mut launch| {
+                if let Some(warps) = args.sample {
+                    launch.trace = launch.trace.sampled(warps)?;
+                }
+                Ok(launch)
+            });
+            return Ok(Self::Traces(sampled.collect::<Result<_>>()?));
         }
+        ensure!(
+            args.sample.is_none(),
+            "only an instruction trace can be sampled: leave out --sample"
+        );
         Self::profile(&args.file, args.source.as_deref(), &args.filter)
     }
 

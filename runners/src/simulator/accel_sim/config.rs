@@ -1,12 +1,39 @@
 //! Accel-Sim's options for one of our GPU descriptions.
 //!
 //! Counts, rates, capacities, latencies and clocks come from the description. What it does not
-//! hold (policies, queue depths, DRAM timing) has the values of Accel-Sim's tuned Volta.
+//! hold (policies, queue depths, DRAM timing) has the values of Accel-Sim's tuned Volta. Where the
+//! authors' configurations are at hand, the nearest is taken, and changed only as far as needed.
 
-use std::fmt::{Display, Write};
+use std::fs;
+use std::path::Path;
 
 use crate::simulator::machine::{
     LINE_BYTES, Machine, SECTOR_BYTES, SLICES_PER_CHANNEL, Unit, cycles, list,
+};
+use crate::simulator::settings::{Configuration, Exceptions, Settings, Tuned};
+
+/// The authors' configurations, and the catalog's cards with the same SM. Their `SM90_H100` is a
+/// placeholder that was never tuned.
+const VOLTA: (&str, &str) = ("SM7_QV100", "v100");
+const TURING: (&str, &str) = ("SM75_RTX2060", "t4");
+const AMPERE: (&str, &str) = ("SM86_RTX3070", "rtx3080");
+
+const EXCEPTIONS: Exceptions = Exceptions {
+    sizes: &[
+        "gpgpu_n_clusters",
+        "gpgpu_n_mem",
+        "gpgpu_clock_domains",
+        "gpgpu_shader_cta",
+        "gpgpu_cache:dl2",
+        "gpgpu_memory_partition_indexing",
+        "gpgpu_dram_return_queue_size",
+    ],
+    latencies: &[
+        "gpgpu_l1_latency",
+        "gpgpu_smem_latency",
+        "gpgpu_l2_rop_latency",
+        "dram_latency",
+    ],
 };
 
 /// Many sets of few ways hit as often as the real few sets of many, and simulate faster.
@@ -17,54 +44,110 @@ const DRAM_ACCESS_DRAM_CYCLES: f64 = 30.0;
 /// The bits that pick a row, a bank, a column and a byte, once the channel is taken out at bit 8.
 const ADDRESS_BITS: &str = "RRRRRRRRRRRRRBBBCCCBCCCSSSSS";
 
-#[derive(Default)]
-struct Options(String);
-
-impl Options {
-    fn set(&mut self, name: &str, value: impl Display) -> &mut Self {
-        let _ = writeln!(self.0, "-{name} {value}");
-        self
-    }
+/// The tuned configurations in a `gpu-simulator` folder.
+pub(super) fn tuned(folder: &Path) -> Vec<Tuned> {
+    let read = |(name, card): (&'static str, &'static str)| {
+        let file = |below: &str, file| {
+            let tested = folder.join(below).join("configs/tested-cfgs");
+            fs::read_to_string(tested.join(name).join(file)).ok()
+        };
+        let files = [file("gpgpu-sim", "gpgpusim.config")?, file("", "trace.config")?];
+        Some(Tuned {
+            name,
+            card,
+            settings: parse(&files.join("\n")),
+        })
+    };
+    [VOLTA, TURING, AMPERE].into_iter().filter_map(read).collect()
 }
 
-pub(super) fn generate(machine: &Machine) -> String {
-    let mut options = Options::default();
-    let memory = Memory::new(machine);
+/// An option runs to the next one, over line ends and in quotes or not. No value holds a space.
+fn parse(text: &str) -> Settings {
+    let lines = text.lines().filter_map(|line| line.split('#').next());
+    let (mut options, mut name) = (Settings::default(), "");
+    for word in lines.flat_map(str::split_whitespace) {
+        match word.strip_prefix('-').filter(|_| word.parse::<f64>().is_err()) {
+            Some(next) => name = next,
+            None => *options.0.entry(name.into()).or_default() += word.trim_matches('"'),
+        }
+        if word.strip_prefix('-') == Some(name) {
+            options.set(name, "");
+        }
+    }
+    options
+}
+
+pub(super) fn configure(machine: &Machine, all_tuned: &[Tuned]) -> Configuration {
+    // The chips with HBM have more of Volta's memory system than of their generation's GeForce.
+    let (nearest, _) = match (machine.has_wide_fp64(), machine.is_turing) {
+        (true, _) => VOLTA,
+        (false, true) => TURING,
+        (false, false) => AMPERE,
+    };
+    let tuned = all_tuned.iter().find(|tuned| tuned.name == nearest);
+    let options = match tuned {
+        None => generate(machine, SECTOR_BYTES.into()),
+        Some(tuned) => {
+            let bus = ["gpgpu_dram_buswidth", "dram_data_command_freq_ratio"];
+            let bytes: Option<f64> = bus.iter().map(|name| tuned.settings.number(name)).product();
+            let generate = |machine| generate(&machine, bytes.unwrap_or(SECTOR_BYTES.into()));
+            let [target, card] = machine.beside(tuned.gpu()).map(generate);
+            tuned.derive(&target, &card, &EXCEPTIONS)
+        }
+    };
+    let lines = options.0.iter();
+    let lines = lines.map(|(name, value)| format!("-{name} {value}\n"));
+    Configuration::new(lines.collect(), tuned)
+}
+
+/// A DRAM channel moves `channel_bytes` in a cycle of its clock.
+fn generate(machine: &Machine, channel_bytes: f64) -> Settings {
+    let mut options = Settings::default();
+    let memory = Memory::new(machine, channel_bytes);
     chip(&mut options, machine, &memory);
     schedulers(&mut options, machine);
     units(&mut options, machine);
     l1(&mut options, machine);
     l2(&mut options, machine, &memory);
     dram(&mut options, machine, &memory);
-    options.0
+    options
 }
 
-/// Accel-Sim can hash addresses over 16, 32 or 64 slices only, and without the hash a stream
-/// crowds into a few and gets half the bandwidth. So the nearest such count stands in, at the
-/// clocks that give the real bandwidths: a slice or a channel moves one sector a cycle.
+/// Accel-Sim can hash addresses over a power of two of slices only, up to 64, and without the hash
+/// a stream crowds into a few and gets half the bandwidth. So the nearest such count stands in, at
+/// the clocks that give the real bandwidths: a slice moves one sector a cycle.
 struct Memory {
     channels: u32,
     l2_mhz: f64,
     dram_mhz: f64,
+    /// The rate at which a channel moves sectors.
+    sector_mhz: f64,
     /// The sectors that one channel must have under way to stay busy (Little's law).
     in_flight: u32,
 }
 
 impl Memory {
-    fn new(machine: &Machine) -> Self {
-        let channels: u32 = 1 << cycles(f64::from(machine.dram_channels).log2()).clamp(3, 5);
+    fn new(machine: &Machine, channel_bytes: f64) -> Self {
+        let channels: u32 = 1 << (f64::from(machine.dram_channels).log2().round() as u32).min(5);
         let mhz = |gbps: f64, ports: u32| gbps * 1e3 / f64::from(ports * SECTOR_BYTES);
-        let dram_mhz = mhz(machine.dram_gbps, channels);
+        let sector_mhz = mhz(machine.dram_gbps, channels);
+        let in_flight = machine.dram_latency_cycles * sector_mhz / machine.clock_mhz;
         Self {
             channels,
             l2_mhz: mhz(machine.l2_read_gbps(), channels * SLICES_PER_CHANNEL),
-            dram_mhz,
-            in_flight: cycles(machine.dram_latency_cycles * dram_mhz / machine.clock_mhz).max(192),
+            dram_mhz: sector_mhz * f64::from(SECTOR_BYTES) / channel_bytes,
+            sector_mhz,
+            in_flight: cycles(in_flight).max(192),
         }
     }
 }
 
-fn chip(options: &mut Options, machine: &Machine, memory: &Memory) {
+/// Whether Accel-Sim has a polynomial hash over `count` slices or sets. Else they go by XOR.
+fn has_polynomial(count: u32) -> bool {
+    [16, 32, 64].contains(&count)
+}
+
+fn chip(options: &mut Settings, machine: &Machine, memory: &Memory) {
     let (sm, l2, dram) = (machine.clock_mhz, memory.l2_mhz, memory.dram_mhz);
     options
         .set("gpgpu_n_clusters", machine.sm_count)
@@ -73,7 +156,7 @@ fn chip(options: &mut Options, machine: &Machine, memory: &Memory) {
         .set("gpgpu_n_sub_partition_per_mchannel", SLICES_PER_CHANNEL)
         .set(
             "gpgpu_clock_domains",
-            format!("{sm}:{l2:.1}:{l2:.1}:{dram:.1}"),
+            format!("{sm}:{:.1}:{l2:.1}:{dram:.1}", l2.max(sm)),
         )
         // The start-up is added to the result, which saves simulating an idle GPU.
         .set("gpgpu_kernel_launch_latency", 0)
@@ -81,7 +164,7 @@ fn chip(options: &mut Options, machine: &Machine, memory: &Memory) {
         .set("enable_ptx_file_line_stats", 0);
 }
 
-fn schedulers(options: &mut Options, machine: &Machine) {
+fn schedulers(options: &mut Settings, machine: &Machine) {
     let count = machine.schedulers_per_sm;
     // One latch a scheduler at each of the 13 stages, and two at write-back.
     let widths = (0..13).map(|stage| if stage == 10 { 2 * count } else { count });
@@ -110,7 +193,7 @@ fn schedulers(options: &mut Options, machine: &Machine) {
     }
 }
 
-fn units(options: &mut Options, machine: &Machine) {
+fn units(options: &mut Settings, machine: &Machine) {
     let count = machine.schedulers_per_sm;
     let timing = |unit: Unit| format!("{},{}", unit.latency, unit.interval);
     // A pipeline's depth is read from the PTX latencies, of which a unit has up to six.
@@ -144,7 +227,7 @@ fn units(options: &mut Options, machine: &Machine) {
     }
 }
 
-fn l1(options: &mut Options, machine: &Machine) {
+fn l1(options: &mut Settings, machine: &Machine) {
     let (ways, misses) = (machine.l1_ways(L1_SETS), machine.l1_misses_in_flight());
     // Sectored, LRU, write-through, lazy fetch on read, hashed sets.
     let cache = format!("S:{L1_SETS}:{LINE_BYTES}:{ways},L:T:m:L:P,A:{misses}:48,16:0,32");
@@ -175,11 +258,13 @@ fn l1(options: &mut Options, machine: &Machine) {
         .set("gpgpu_tex_cache:l1", "N:4:128:256,L:R:m:N:L,T:512:8,128:2");
 }
 
-fn l2(options: &mut Options, machine: &Machine, memory: &Memory) {
+fn l2(options: &mut Settings, machine: &Machine, memory: &Memory) {
     let (sets, ways) = machine.l2_shape(memory.channels * SLICES_PER_CHANNEL);
     let misses = memory.in_flight;
-    // Sectored, LRU, write-back, lazy fetch on read, sets by XOR.
-    let cache = format!("S:{sets}:{LINE_BYTES}:{ways},L:B:m:L:X,A:{misses}:4,32:0,32");
+    let hash = if has_polynomial(sets) { 'P' } else { 'X' };
+    let slice_hash = 1 + u8::from(has_polynomial(memory.channels * SLICES_PER_CHANNEL));
+    // Sectored, LRU, write-back, lazy fetch on read.
+    let cache = format!("S:{sets}:{LINE_BYTES}:{ways},L:B:m:L:{hash},A:{misses}:4,32:0,32");
     options
         .set("gpgpu_cache:dl2", cache)
         .set("gpgpu_cache:dl2_texture_only", 0)
@@ -187,7 +272,7 @@ fn l2(options: &mut Options, machine: &Machine, memory: &Memory) {
             "gpgpu_l2_rop_latency",
             cycles(machine.l2_extra_cycles() - CROSSBAR_CYCLES),
         )
-        .set("gpgpu_memory_partition_indexing", 2)
+        .set("gpgpu_memory_partition_indexing", slice_hash)
         .set("gpgpu_dram_partition_queues", "64:64:64:64")
         .set("network_mode", 2)
         .set("icnt_subnets", 2)
@@ -200,9 +285,9 @@ fn l2(options: &mut Options, machine: &Machine, memory: &Memory) {
 
 /// The timings stay as they are in DRAM cycles: a faster channel is one with more banks at work.
 /// The fixed latency makes up the rest of the real time.
-fn dram(options: &mut Options, machine: &Machine, memory: &Memory) {
+fn dram(options: &mut Settings, machine: &Machine, memory: &Memory) {
     const TIMING: &str = "nbk=16:nbkgrp=4:CCD=1:CCDL=2:RRD=3:RCD=12:RAS=28:RP=12:RC=40:CL=12:WL=2:CDLR=3:WR=10:RTPL=3";
-    let access_cycles = DRAM_ACCESS_DRAM_CYCLES * machine.clock_mhz / memory.dram_mhz;
+    let access_cycles = DRAM_ACCESS_DRAM_CYCLES * machine.clock_mhz / memory.sector_mhz;
     options
         .set(
             "dram_latency",

@@ -6,10 +6,12 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
+use foresight_models::counters::{Counter, Counters};
 use foresight_models::trace::{Compression, Trace};
 
 use super::adapt::{self, Generation};
-use super::machine::Machine;
+use super::machine::{Machine, SECTOR_BYTES};
+use super::settings::{Configuration, Tuned};
 use super::{Backend, CONFIGURATION, Run, Session, SimulatorError};
 use crate::process::Job;
 use crate::tools::Tool;
@@ -20,12 +22,18 @@ pub(super) struct AccelSim {
     program: PathBuf,
     /// GPGPU-Sim, where the build has made it a shared library.
     library: Option<PathBuf>,
+    tuned: Vec<Tuned>,
 }
 
 impl AccelSim {
     pub(super) fn new(program: PathBuf) -> Self {
-        let library = gpgpu_sim_library(&program);
-        Self { program, library }
+        // The program is gpu-simulator/bin/KIND/accel-sim.out.
+        let tuned = program.ancestors().nth(3).map(config::tuned);
+        Self {
+            library: gpgpu_sim_library(&program),
+            tuned: tuned.unwrap_or_default(),
+            program,
+        }
     }
 
     /// Accel-Sim hands the trace's path to a shell, so every path that it sees is a plain one of ours.
@@ -56,8 +64,8 @@ impl Backend for AccelSim {
         all.into_iter().flatten().collect()
     }
 
-    fn configure(&self, machine: &Machine) -> String {
-        config::generate(machine)
+    fn configure(&self, machine: &Machine) -> Configuration {
+        config::configure(machine, &self.tuned)
     }
 
     /// The trace is first offered as it is, since Accel-Sim 2 reads Hopper's.
@@ -85,7 +93,6 @@ impl Backend for AccelSim {
 /// Accel-Sim's `setup_environment.sh` would put this on the library path.
 fn gpgpu_sim_library(program: &Path) -> Option<PathBuf> {
     let below = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-    // The program is gpu-simulator/bin/KIND/accel-sim.out.
     let kind = program.parent()?.file_name()?;
     below(program.ancestors().nth(3)?.join("gpgpu-sim/lib"))
         .flat_map(|compiler| below(compiler.path()))
@@ -163,5 +170,28 @@ pub(super) fn parse(log: &str) -> Option<Run> {
         build: builds.join(" "),
         adapted_to: None,
         usage: Default::default(),
+        counters: counters(log),
     })
+}
+
+/// The figures that Accel-Sim's correlator sets against the same counters.
+fn counters(log: &str) -> Counters {
+    let figure = |name: &str| {
+        let mut lines = log.lines().rev();
+        let value = lines.find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(" = "))?;
+        value.trim_end_matches('%').parse::<f64>().ok()
+    };
+    let hits = |cache: &str| {
+        let count = |what| figure(&format!("{cache}_total_cache_{what}"));
+        Some(100.0 * (1.0 - count("misses")? / count("accesses")?))
+    };
+    let sectors = figure("total dram reads").zip(figure("total dram writes"));
+    let bytes = sectors.map(|(read, written)| (read + written) * f64::from(SECTOR_BYTES));
+    Counters::from_iter([
+        (Counter::L1HitPercent, hits("L1D")),
+        (Counter::L2HitPercent, hits("L2")),
+        (Counter::DramBytes, bytes),
+        (Counter::WarpInstructions, figure("gpgpu_n_tot_w_icount")),
+        (Counter::OccupancyPercent, figure("gpu_occupancy")),
+    ])
 }

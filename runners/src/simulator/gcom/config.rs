@@ -1,31 +1,59 @@
 //! GCoM's configuration for one of our GPU descriptions. A setting that is left out keeps GCoM's
 //! default, which holds for its pipeline depths and cache policies.
 
-use std::fmt::{Display, Write};
+use std::fs;
+use std::path::Path;
 
 use crate::simulator::machine::{Machine, SLICES_PER_CHANNEL, cycles, list};
+use crate::simulator::settings::{Configuration, Exceptions, Settings, Tuned};
+
+const EXCEPTIONS: Exceptions = Exceptions {
+    sizes: &["numSMs", "coreFreq", "numMems", "maxNoCBW", "maxDRAMBW"],
+    latencies: &["l1DLatency", "sharedMemLatency", "L2Latency", "dramLatency"],
+};
 
 /// GCoM's own number of L1 sets.
 const L1_SETS: u32 = 4;
 /// GCoM's code for the XOR hash, the only one that takes any number of sets.
 const XOR_HASH: u32 = 1;
 
-#[derive(Default)]
-struct Settings(String);
-
-impl Settings {
-    /// GCoM skips a line's first word, which stands for a C++ type.
-    fn set(&mut self, name: &str, value: impl Display) -> &mut Self {
-        let _ = writeln!(self.0, "auto {name} = {value}");
-        self
-    }
+/// The one configuration that the authors published, in GCoM's `folder`.
+pub(super) fn tuned(folder: &Path) -> Option<Tuned> {
+    let text = fs::read_to_string(folder.join("configs/RTX2060.config")).ok()?;
+    Some(Tuned {
+        name: "RTX2060",
+        card: "t4",
+        settings: parse(&text),
+    })
 }
 
-pub(super) fn generate(machine: &Machine) -> String {
+/// GCoM skips a line's first word, which stands for a C++ type.
+pub(super) fn parse(text: &str) -> Settings {
+    let setting = |line: &str| {
+        let (name, value) = line.split("//").next()?.split_once('=')?;
+        Some((name.split_whitespace().nth(1)?.into(), value.trim().into()))
+    };
+    Settings(text.lines().filter_map(setting).collect())
+}
+
+pub(super) fn configure(machine: &Machine, tuned: Option<&Tuned>) -> Configuration {
+    let settings = match tuned {
+        None => generate(machine),
+        Some(tuned) => {
+            let [target, card] = machine.beside(tuned.gpu()).map(|one| generate(&one));
+            tuned.derive(&target, &card, &EXCEPTIONS)
+        }
+    };
+    let lines = settings.0.iter();
+    let lines = lines.map(|(name, value)| format!("auto {name} = {value}\n"));
+    Configuration::new(lines.collect(), tuned)
+}
+
+fn generate(machine: &Machine) -> Settings {
     let mut settings = Settings::default();
     cores(&mut settings, machine);
     memory(&mut settings, machine);
-    settings.0
+    settings
 }
 
 fn cores(settings: &mut Settings, machine: &Machine) {

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use foresight_models::counters::{Counter, Counters};
 use foresight_models::interval;
 
 use super::adapt::{self, Generation};
 use super::machine::Machine;
+use super::settings::{Configuration, Tuned};
 use super::{Backend, CONFIGURATION, Run, Session, SimulatorError};
 use crate::process::Job;
 use crate::tools::Tool;
@@ -21,11 +23,16 @@ const REPRESENTATIVE_WARP: &str = "rep_warp_out.bin";
 /// GCoM's clock where its configuration gives none.
 const DEFAULT_CLOCK_GHZ: f64 = 1.365;
 
-pub(super) struct Gcom(PathBuf);
+pub(super) struct Gcom {
+    program: PathBuf,
+    tuned: Option<Tuned>,
+}
 
 impl Gcom {
     pub(super) fn new(program: PathBuf) -> Self {
-        Self(program)
+        // The program is bin/GCoM.
+        let tuned = program.ancestors().nth(2).and_then(config::tuned);
+        Self { program, tuned }
     }
 }
 
@@ -35,11 +42,11 @@ impl Backend for Gcom {
     }
 
     fn binaries(&self) -> Vec<&Path> {
-        vec![&self.0]
+        vec![&self.program]
     }
 
-    fn configure(&self, machine: &Machine) -> String {
-        config::generate(machine)
+    fn configure(&self, machine: &Machine) -> Configuration {
+        config::configure(machine, self.tuned.as_ref())
     }
 
     fn run(&self, session: &Session) -> Result<Run, SimulatorError> {
@@ -60,7 +67,7 @@ impl Backend for Gcom {
         let warp = interval::representative_warp(session.trace)?;
         fs::write(session.folder.join(REPRESENTATIVE_WARP), archive(warp))?;
 
-        let job = Job::new(&self.0).args(["-w", "1", "-t", "."]).args([
+        let job = Job::new(&self.program).args(["-w", "1", "-t", "."]).args([
             "-r",
             REPRESENTATIVE_WARP,
             "-C",
@@ -74,6 +81,9 @@ impl Backend for Gcom {
             build: String::new(),
             adapted_to,
             usage,
+            // It prints no counter of its caches, and takes every instruction of the trace.
+            counters: Counters::default()
+                .with(Counter::WarpInstructions, session.warp_instructions as f64),
         })
     }
 }
@@ -116,8 +126,5 @@ pub(super) fn parse(log: &str) -> Option<f64> {
 }
 
 fn clock_ghz(configuration: &str) -> Option<f64> {
-    configuration.lines().rev().find_map(|line| {
-        let (name, value) = line.split("//").next()?.split_once('=')?;
-        super::positive(value).filter(|_| name.split_whitespace().nth(1) == Some("coreFreq"))
-    })
+    super::positive(config::parse(configuration).0.get("coreFreq")?)
 }
