@@ -26,6 +26,8 @@ const WAVES: u64 = 8;
 const WAVES_ON_TWO_SMS: u64 = 4;
 /// A difference of two runs needs a wave for each.
 const LEAST_WAVES: u64 = 2;
+/// A launch whose mean block is this much longer than the sample's has its work somewhere else.
+const MOST_UNSEEN_WORK: f64 = 1.25;
 
 /// One run of a model.
 #[derive(Debug, Clone)]
@@ -56,13 +58,21 @@ impl Sample {
     /// Plans the runs for `gpu`.
     ///
     /// # Errors
-    /// If a block does not fit the GPU, or the sample is less than two waves of one SM.
+    /// If a block does not fit the GPU, the sample is less than two waves of one SM, or the
+    /// launch has much longer blocks elsewhere.
     pub fn projection(&self, gpu: &Gpu) -> Result<Projection, Refusal> {
         let shape = self.header().block_shape();
         let wave = u64::from(shape.blocks_per_sm(gpu).map_err(|parameter| {
             Refusal::CannotRun(format!("one block needs a larger {parameter}"))
         })?);
         let (sampled, launched) = (self.header().blocks(), self.launch().blocks);
+        let launch_instructions = self.launch().warp_instructions as f64;
+        let seen = self.warp_instructions(sampled) as f64 * launched as f64 / sampled as f64;
+        if launch_instructions > MOST_UNSEEN_WORK * seen {
+            return Err(Refusal::BadInput(
+                "the launch has much longer blocks than its sample: trace the whole launch".into(),
+            ));
+        }
         let all_sms = u64::from(gpu.parameters.sm_count);
         let per_sm = launched.div_ceil(all_sms);
         let sms = (sampled / (WAVES * wave))
@@ -89,7 +99,7 @@ impl Sample {
         let run = |length: u64| {
             let blocks = sms * length;
             let mut part = gpu.part(sms as u32, share);
-            part.parameters.l2_mib = self.l2_mib(gpu, blocks, sms * wave);
+            part.parameters.l2_mib = self.l2_mib(gpu, share, blocks, sms * wave);
             Run {
                 trace: self.first(blocks),
                 blocks,
@@ -100,19 +110,20 @@ impl Sample {
         Ok(Projection {
             runs: lengths.into_iter().map(run).collect(),
             share,
-            launch_instructions: self.launch().warp_instructions as f64,
+            launch_instructions,
             hot_spot_ns: self.hot_spot_atomics() * 1e3 / gpu.parameters.l2_clock_mhz,
         })
     }
 
     /// The L2 for a run of `blocks`. It holds what all blocks share, as the GPU's does once for
     /// all SMs, and as much of the rest as the GPU's holds of the launch's: so a short run writes
-    /// back as large a part of what it stores. It is never less than one wave touches.
-    fn l2_mib(&self, gpu: &Gpu, blocks: u64, wave_blocks: u64) -> f64 {
+    /// back as large a part of what it stores. It has room for one wave, if the SMs' `share` has.
+    fn l2_mib(&self, gpu: &Gpu, share: f64, blocks: u64, wave_blocks: u64) -> f64 {
         let (shared_mib, block_mib) = self.footprint_mib();
         let whole_mib = gpu.parameters.l2_mib;
         let own_mib = whole_mib * blocks as f64 / self.launch().blocks as f64;
-        (shared_mib + own_mib.max(block_mib * wave_blocks.min(blocks) as f64)).min(whole_mib)
+        let wave_mib = (block_mib * wave_blocks as f64).min(whole_mib * share);
+        (shared_mib + own_mib.max(wave_mib)).min(whole_mib)
     }
 }
 

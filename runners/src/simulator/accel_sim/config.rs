@@ -85,7 +85,7 @@ pub(super) fn configure(machine: &Machine, all_tuned: &[Tuned]) -> Configuration
         (false, false) => AMPERE,
     };
     let tuned = all_tuned.iter().find(|tuned| tuned.name == nearest);
-    let options = match tuned {
+    let mut options = match tuned {
         None => generate(machine, SECTOR_BYTES.into()),
         Some(tuned) => {
             let bus = ["gpgpu_dram_buswidth", "dram_data_command_freq_ratio"];
@@ -95,9 +95,22 @@ pub(super) fn configure(machine: &Machine, all_tuned: &[Tuned]) -> Configuration
             tuned.derive(&target, &card, &EXCEPTIONS)
         }
     };
+    set_depths(&mut options);
     let lines = options.0.iter();
     let lines = lines.map(|(name, value)| format!("-{name} {value}\n"));
     Configuration::new(lines.collect(), tuned)
+}
+
+/// A pipeline is as deep as the longest of its PTX latencies, which a trace does not use otherwise.
+/// A deeper one only slows the simulator, and where the authors list too few it reads garbage.
+fn set_depths(options: &mut Settings) {
+    for (name, ptx_name, ptx_kinds) in [("int", "int", 6), ("sp", "fp", 5), ("dp", "dp", 5), ("sfu", "sfu", 1)] {
+        let timing = options.0.get(&format!("trace_opcode_latency_initiation_{name}"));
+        if let Some(latency) = timing.and_then(|timing| timing.split(',').next()?.parse().ok()) {
+            let depths = list(std::iter::repeat_n(latency, ptx_kinds));
+            options.set(&format!("ptx_opcode_latency_{ptx_name}"), depths);
+        }
+    }
 }
 
 /// A DRAM channel moves `channel_bytes` in a cycle of its clock.
@@ -196,21 +209,16 @@ fn schedulers(options: &mut Settings, machine: &Machine) {
 fn units(options: &mut Settings, machine: &Machine) {
     let count = machine.schedulers_per_sm;
     let timing = |unit: Unit| format!("{},{}", unit.latency, unit.interval);
-    // A pipeline's depth is read from the PTX latencies, of which a unit has up to six.
-    for (name, ptx_name, ptx_kinds, unit) in [
-        ("int", "int", 6, machine.integer()),
-        ("sp", "fp", 5, machine.fp32()),
-        ("dp", "dp", 5, machine.fp64()),
-        ("sfu", "sfu", 1, machine.sfu()),
+    for (name, unit) in [
+        ("int", machine.integer()),
+        ("sp", machine.fp32()),
+        ("dp", machine.fp64()),
+        ("sfu", machine.sfu()),
     ] {
-        let depths = list(std::iter::repeat_n(unit.latency, ptx_kinds));
-        options
-            .set(&format!("gpgpu_num_{name}_units"), count)
-            .set(
-                &format!("trace_opcode_latency_initiation_{name}"),
-                timing(unit),
-            )
-            .set(&format!("ptx_opcode_latency_{ptx_name}"), depths);
+        options.set(&format!("gpgpu_num_{name}_units"), count).set(
+            &format!("trace_opcode_latency_initiation_{name}"),
+            timing(unit),
+        );
     }
     options
         .set("gpgpu_tensor_core_avail", 1)
