@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Profiled;
+use crate::profile::Metric;
+
 /// A figure that both hardware and models give. Each is defined as Nsight Compute's metric is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -77,6 +80,25 @@ impl Counter {
 pub struct Counters(BTreeMap<Counter, f64>);
 
 impl Counters {
+    /// Those that were measured when a launch was profiled.
+    pub fn measured(Profiled { launch, source }: Profiled) -> Self {
+        let (get, p) = (|metric| launch.counters.get(metric), &source.parameters);
+        let bytes = get(Metric::DramReadBytes).zip(get(Metric::DramWriteBytes));
+        let rate = get(Metric::DramBytesPerSecond).zip(get(Metric::DurationNs));
+        let bytes = (bytes.map(|(read, written)| read + written))
+            .or(rate.map(|(per_second, ns)| per_second * ns / 1e9));
+        let most_warps = f64::from(p.max_warps_per_sm);
+        let occupancy = get(Metric::ActiveWarps).map(|warps| 100.0 * warps / most_warps);
+        let counters = Self::from_iter([
+            (Counter::L1HitPercent, get(Metric::L1HitPct)),
+            (Counter::L2HitPercent, get(Metric::L2HitPct)),
+            (Counter::DramBytes, bytes),
+            (Counter::WarpInstructions, get(Metric::WarpInstructions)),
+            (Counter::OccupancyPercent, occupancy),
+        ]);
+        counters.with_ipc(p.sm_count, get(Metric::SmCyclesElapsed).unwrap_or(0.0))
+    }
+
     /// `None` if it is not known.
     pub fn get(&self, counter: Counter) -> Option<f64> {
         self.0.get(&counter).copied()

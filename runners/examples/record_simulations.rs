@@ -200,6 +200,7 @@ fn simulated(
     let time = SimulatedTime {
         time_ns: simulation.time_ns,
         note: simulation.prediction().note().unwrap_or_default(),
+        bottleneck: String::new(),
         counters: simulation.counters,
         model_ns: cpu_ns,
         further_ns: cpu_ns,
@@ -238,6 +239,7 @@ fn timed(
     Ok(SimulatedTime {
         time_ns: prediction.time_ns,
         note: prediction.note().unwrap_or_default(),
+        bottleneck: prediction.bottleneck.into(),
         counters: predictor.counters(target),
         model_ns,
         further_ns,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foresight_models::counters::Counters;
 use foresight_models::gpu::{Clocks, Gpu};
 use foresight_models::model::{Evidence, Target};
 use foresight_models::profile::Launch;
@@ -20,8 +21,10 @@ const FLOOR: (&str, &str) = ("fp8gemm", "h100");
 pub struct Subject<'a> {
     /// The workload set.
     pub set: &'a str,
-    /// The launch and its counters.
+    /// The launch and its counters; of a whole program, its longest launch.
     pub launch: &'a Launch,
+    /// Set for a whole program: the launches of its profile, among which are its own.
+    pub(crate) program_among: Option<&'a [Launch]>,
     /// The GPU that it was profiled on.
     pub source: &'a Gpu,
     /// The clocks that it was profiled at, if they are known.
@@ -45,6 +48,25 @@ impl<'a> Subject<'a> {
     /// The unit of resampling and of cross-validation.
     pub fn program(&self) -> &'a str {
         program_of(self.set, self.workload())
+    }
+
+    /// The launch, or each launch of a whole program.
+    pub fn launches(&self) -> Vec<Self> {
+        let Some(launches) = self.program_among else {
+            return vec![*self];
+        };
+        let each = launches.iter().map(|launch| Self {
+            launch,
+            program_among: None,
+            ..*self
+        });
+        each.filter(|one| (one.workload(), one.size()) == (self.workload(), self.size()))
+            .collect()
+    }
+
+    /// What tells it from any other subject.
+    pub(crate) fn identity(&self) -> (*const Launch, bool) {
+        (self.launch, self.program_among.is_some())
     }
 
     /// What a model reads, with the launch's program held out of any fit.
@@ -71,6 +93,8 @@ pub struct Case<'a> {
     pub clocks: TruthClocks,
     /// Absent for a GPU that nobody has measured.
     pub truth: Option<&'a MeasuredTime>,
+    /// The launch's counters on the target: those of its time, or else of a profile taken there.
+    pub(crate) true_counters: Counters,
 }
 
 impl Case<'_> {

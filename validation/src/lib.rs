@@ -54,6 +54,6 @@ pub use request::Request;
 pub use results::{CaseResult, Outcome, Predicted, Results, Truth};
 use results::{Cost, FORESIGHT};
 pub use selection::Selection;
-pub use summary::Summary;
+pub use summary::{CoreSet, Summary};
 pub use text::joined;
 pub use validation::Validation;

@@ -31,16 +31,15 @@ pub fn run(cases: &[Case], models: &[&dyn Model], progress: &(dyn Fn(usize) + Sy
 
 /// A model reads each launch once for all its targets.
 pub(crate) fn on_profiles(model: &dyn Model, cases: &[Case], progress: Progress) -> Vec<Outcome> {
-    let launch = |case: &Case| std::ptr::from_ref(case.subject.launch);
-    in_batches(cases, launch, progress, |batch| {
-        let subject = batch[0].subject;
+    let subject = |case: &Case| case.subject.identity();
+    in_batches(cases, subject, progress, |batch| {
         let targets: Vec<_> = batch.iter().map(|case| case.target()).collect();
-        on_targets(
-            model,
-            &subject.evidence(),
-            subject.launch.collection_ns,
-            &targets,
-        )
+        let mut by_target = vec![Vec::new(); targets.len()];
+        for one in batch[0].subject.launches() {
+            let outcomes = on_targets(model, &one.evidence(), one.launch.collection_ns, &targets);
+            (by_target.iter_mut().zip(outcomes)).for_each(|(all, outcome)| all.push(outcome));
+        }
+        by_target.into_iter().map(Outcome::of_launches).collect()
     })
 }
 
@@ -87,6 +86,7 @@ pub(crate) fn on_targets(
                 collection_ns,
                 recorded: false,
             },
+            counters: predictor.counters(target),
             ..prediction.into()
         }),
     };

@@ -1,7 +1,8 @@
 //! A simulator's predictions, standing in for the truth.
 
+use foresight_models::gpu::Clocks;
 use foresight_workloads::recorded::{
-    self, Config, MeasuredTime, RecordedProfile, TracedLaunch, TruthKind,
+    self, Config, MeasuredTime, RecordedProfile, TracedLaunch, TruthClocks, TruthKind,
 };
 
 use crate::models::Source;
@@ -37,6 +38,7 @@ impl Reference {
             match outcome {
                 Outcome::Predicted(predicted) => times.push(MeasuredTime {
                     time_ns: predicted.time_ns,
+                    counters: predicted.counters,
                     ..t.clone()
                 }),
                 Outcome::Failed(reason) => {
@@ -60,14 +62,20 @@ impl Reference {
 
 /// The times to ask `model` for, as yet with no duration.
 fn wanted(launch: &TracedLaunch, model: &str, selection: &Selection) -> Vec<MeasuredTime> {
-    let whole = (selection.gpus().iter()).map(|gpu| (&gpu.name, Config::default()));
     let records = (recorded::simulations().iter())
         .filter(|record| record.model == model && record.is_of(launch))
-        .map(|record| (&record.gpu, record.config.clone()));
-    let time = |(gpu, config): (&String, Config)| MeasuredTime {
+        .map(|record| (&record.gpu, record.config.clone(), record.clocks));
+    let whole = (selection.gpus().iter()).map(|gpu| (&gpu.name, Config::default(), Clocks::Boost));
+    let time = |(gpu, config, clocks): (&String, Config, Clocks)| MeasuredTime {
         set: launch.set.clone(),
         workload: launch.workload.clone(),
+        // The others are their workloads' only launches.
+        kernel: Some(launch.kernel.clone()).filter(|_| launch.is_sample).unwrap_or_default(),
         size: launch.size.clone(),
+        clocks: match clocks {
+            Clocks::Base => TruthClocks::Base,
+            Clocks::Boost => TruthClocks::Boost,
+        },
         gpu: gpu.clone(),
         config,
         truth: TruthKind::Simulated,

@@ -3,11 +3,13 @@
 use std::io::{self, Write};
 
 use foresight_files::sheet::csv_cell;
+use foresight_models::counters::Counters;
 use foresight_models::model::Prediction;
 use foresight_models::profile::demangle;
-use foresight_workloads::recorded::{Match, MeasuredTime, TruthKind};
+use foresight_workloads::recorded::{Match, MeasuredTime, TruthKind, counter_cells, counter_columns};
 
 use crate::stats::error_percent;
+use crate::text::distinct;
 use crate::{Case, CaseKey, Role};
 
 /// The name of the model that this project is about.
@@ -17,7 +19,7 @@ pub(crate) const KERNEL_ROW_VERSION: u32 = 1;
 /// The version of an LLM job's row, which a reader of version 1 would count as a kernel.
 pub(crate) const LLM_ROW_VERSION: u32 = 2;
 
-const COLUMNS: [&str; 24] = [
+const COLUMNS: [&str; 26] = [
     "set",
     "workload",
     "kernel",
@@ -42,7 +44,11 @@ const COLUMNS: [&str; 24] = [
     "origin",
     "timer",
     "version",
+    "release",
+    "configuration",
 ];
+/// Before a counter's name, for the hardware's value of it.
+pub(crate) const TRUE_COUNTER: &str = "truth_";
 
 /// A table of cases by models.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -99,6 +105,8 @@ pub struct Truth {
     pub origin: String,
     /// What read it.
     pub timer: String,
+    /// The hardware's, where they are known.
+    pub counters: Counters,
 }
 
 /// What one model made of one case.
@@ -123,6 +131,12 @@ pub struct Predicted {
     pub bottleneck: String,
     /// What a reader should know, such as that the estimate is operator-level.
     pub note: String,
+    /// Those that the model gives.
+    pub counters: Counters,
+    /// An outside simulator's revision.
+    pub release: String,
+    /// Whose configuration an outside simulator was given.
+    pub configuration: String,
     pub(crate) cost: Cost,
 }
 
@@ -146,6 +160,7 @@ impl From<&MeasuredTime> for Truth {
             matching: time.matching,
             origin: time.origin.clone(),
             timer: time.timer.clone(),
+            counters: time.counters.clone(),
         }
     }
 }
@@ -157,12 +172,36 @@ impl From<Prediction> for Predicted {
             interval_ns: prediction.interval_ns,
             bottleneck: prediction.bottleneck.into(),
             note: prediction.note().unwrap_or_default(),
-            cost: Cost::default(),
+            ..Self::default()
         }
     }
 }
 
 impl Predicted {
+    /// A program's launches together. The bottleneck is that of the longest.
+    fn sum(launches: &[&Self]) -> Self {
+        let sum = |figure: fn(&Self) -> Option<f64>| launches.iter().map(|one| figure(one)).sum();
+        let total = |figure| -> f64 { Option::unwrap_or_default(sum(figure)) };
+        let longest = launches.iter().max_by(|a, b| a.time_ns.total_cmp(&b.time_ns));
+        let notes = launches.iter().map(|one| &*one.note);
+        Self {
+            time_ns: total(|one| Some(one.time_ns)),
+            interval_ns: Option::zip(
+                sum(|one| Some(one.interval_ns?.0)),
+                sum(|one| Some(one.interval_ns?.1)),
+            ),
+            bottleneck: longest.map(|one| one.bottleneck.clone()).unwrap_or_default(),
+            note: distinct(notes.filter(|note| !note.is_empty())).join("; "),
+            cost: Cost {
+                model_ns: total(|one| Some(one.cost.model_ns)),
+                further_ns: total(|one| Some(one.cost.further_ns)),
+                collection_ns: sum(|one| one.cost.collection_ns),
+                recorded: false,
+            },
+            ..Self::default()
+        }
+    }
+
     /// Whether the interval holds `truth_ns`, if there is one.
     pub(crate) fn covers(&self, truth_ns: f64) -> Option<bool> {
         (self.interval_ns).map(|(low, high)| (low..=high).contains(&truth_ns))
@@ -171,6 +210,23 @@ impl Predicted {
     /// Its cost, unless nobody timed it.
     pub(crate) fn known_cost(&self) -> Option<Cost> {
         (self.cost.model_ns > 0.0).then_some(self.cost)
+    }
+}
+
+impl Outcome {
+    /// A case's outcome, from those of its launches. A program has no time if one of them has none.
+    pub(crate) fn of_launches(mut launches: Vec<Self>) -> Self {
+        let predicted = launches.iter().map_while(|outcome| match outcome {
+            Self::Predicted(predicted) => Some(predicted),
+            _ => None,
+        });
+        match Vec::from_iter(predicted) {
+            all if all.len() == launches.len() && all.len() != 1 => Predicted::sum(&all).into(),
+            some => {
+                let first_without = some.len().min(launches.len() - 1);
+                launches.swap_remove(first_without)
+            }
+        }
     }
 }
 
@@ -190,10 +246,16 @@ impl CaseResult {
     pub(crate) fn of(case: &Case) -> Self {
         Self {
             key: case.key(),
-            kernel_name: demangle(&case.subject.launch.kernel),
+            kernel_name: match case.subject.program_among {
+                Some(_) => format!("all {} launches", case.subject.launches().len()),
+                None => demangle(&case.subject.launch.kernel),
+            },
             program: case.subject.program().into(),
             role: case.role(),
-            truth: case.truth.map(Truth::from),
+            truth: case.truth.map(|time| Truth {
+                counters: case.true_counters.clone(),
+                ..time.into()
+            }),
             outcomes: Vec::new(),
             parts: Vec::new(),
         }
@@ -225,7 +287,7 @@ impl CaseResult {
         model: &str,
         outcome: &Outcome,
         version: u32,
-    ) -> Option<[String; COLUMNS.len()]> {
+    ) -> Option<Vec<String>> {
         let (predicted, status, note) = match outcome {
             Outcome::Predicted(predicted) => (Some(predicted), "ok", &predicted.note),
             Outcome::Failed(reason) => (None, "failed", reason),
@@ -235,7 +297,7 @@ impl CaseResult {
         let text = |text: &str| csv_cell(text).into_owned();
         let number = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
         let interval = predicted.and_then(|p| p.interval_ns);
-        Some([
+        let cells: [String; COLUMNS.len()] = [
             text(&key.set),
             text(&key.workload),
             text(&key.kernel),
@@ -264,7 +326,12 @@ impl CaseResult {
             text(self.origin()),
             text(truth.map_or("", |t| &t.timer)),
             version.to_string(),
-        ])
+            text(predicted.map_or("", |p| &p.release)),
+            text(predicted.map_or("", |p| &p.configuration)),
+        ];
+        let counters = [predicted.map(|p| &p.counters), truth.map(|t| &t.counters)];
+        let counters = counters.map(|known| counter_cells(known.unwrap_or(&Counters::default())));
+        Some([&cells[..], &counters[0], &counters[1]].concat())
     }
 }
 
@@ -302,7 +369,8 @@ impl Results {
     /// If `out` fails.
     pub fn write_csv(&self, out: impl Write) -> io::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
-        csv.write_record(COLUMNS)?;
+        let counters = ["", TRUE_COUNTER].map(|start| counter_columns().map(|name| [start, name].concat()));
+        csv.write_record(COLUMNS.map(String::from).iter().chain(counters.as_flattened()))?;
         let kernels = self.cases.iter().map(|case| (case, KERNEL_ROW_VERSION));
         for (case, version) in kernels.chain(self.llm_jobs.iter().map(|job| (job, LLM_ROW_VERSION)))
         {

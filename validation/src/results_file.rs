@@ -8,10 +8,10 @@ use std::path::Path;
 
 use foresight_files::sheet::{Row, Sheet, SheetError};
 use foresight_models::profile::demangle;
-use foresight_workloads::recorded::{TruthClocks, program_of};
+use foresight_workloads::recorded::{TruthClocks, program_of, read_counters};
 
 use crate::llm;
-use crate::results::{KERNEL_ROW_VERSION, LLM_ROW_VERSION};
+use crate::results::{KERNEL_ROW_VERSION, LLM_ROW_VERSION, TRUE_COUNTER};
 use crate::{CaseKey, CaseResult, Cost, Outcome, Predicted, Results, Role, Truth};
 
 const REQUIRED: [&str; 12] = [
@@ -179,6 +179,7 @@ fn case(row: &Row, key: CaseKey, truth_ns: Option<f64>) -> Result<CaseResult, Sh
             })?,
     };
     let matching = row.parse_or_default("match")?;
+    let counters = read_counters(row, TRUE_COUNTER)?;
     Ok(CaseResult {
         kernel_name: demangle(&key.kernel),
         program: match row.text("program") {
@@ -191,6 +192,7 @@ fn case(row: &Row, key: CaseKey, truth_ns: Option<f64>) -> Result<CaseResult, Sh
             matching,
             origin: row.text("origin").into(),
             timer: row.text("timer").into(),
+            counters,
         }),
         outcomes: Vec::new(),
         parts: Vec::new(),
@@ -227,6 +229,9 @@ pub(crate) fn outcome(row: &Row) -> Result<Outcome, SheetError> {
         interval_ns,
         bottleneck: row.text("bottleneck").into(),
         note: note.into(),
+        counters: read_counters(row, "")?,
+        release: row.text("release").into(),
+        configuration: row.text("configuration").into(),
         cost: Cost {
             model_ns,
             further_ns: model_ns,

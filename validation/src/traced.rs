@@ -1,4 +1,5 @@
-//! Models that read traces. They run now on the embedded traces, and else answer from the record.
+//! Models that read traces. The user's simulators run now. Others answer from the record, and our
+//! own run now where it has nothing.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
@@ -18,7 +19,8 @@ use crate::{Case, Cost, Outcome, Predicted, Subject, joined};
 /// What predicts an embedded trace in this run.
 pub(crate) enum Live {
     Model(&'static dyn Model),
-    /// With `whole_card_only`, the user's own configuration is in use, which describes no partition.
+    /// With `whole_card_only`, the user's own configuration is in use, which describes no
+    /// partition, and no part for a sample to run on.
     Simulator {
         simulator: Box<Simulator>,
         whole_card_only: bool,
@@ -34,9 +36,9 @@ pub(crate) struct Traced {
 }
 
 fn traced(subject: &Subject) -> Option<&'static TracedLaunch> {
-    let wanted = (subject.set, subject.workload(), subject.size());
-    (recorded::traces().iter())
-        .find(|launch| (&*launch.set, &*launch.workload, &*launch.size) == wanted)
+    let wanted = [subject.set, subject.workload(), &subject.launch.kernel, subject.size()];
+    let launch = recorded::traces().iter().find(|launch| launch.is(wanted));
+    launch.filter(|_| subject.program_among.is_none())
 }
 
 impl Traced {
@@ -55,13 +57,15 @@ impl Traced {
 
     /// The simulator, if it is to be run on `case`.
     fn simulator(&self, case: &Case) -> Option<&Simulator> {
-        match &self.live {
-            Live::Simulator {
-                simulator,
-                whole_card_only,
-            } if !whole_card_only || case.config.settings().is_empty() => Some(simulator),
-            _ => None,
-        }
+        let Live::Simulator {
+            simulator,
+            whole_card_only,
+        } = &self.live
+        else {
+            return None;
+        };
+        let needs_part = !case.config.settings().is_empty() || traced(&case.subject)?.is_sample;
+        (!(*whole_card_only && needs_part)).then_some(&**simulator)
     }
 
     /// Has a simulator work on all the cases at once, here or on its cluster, so that
@@ -121,12 +125,16 @@ impl Traced {
             }
             _ => self.recall(launch, &case.target(), &case.config),
         };
-        if let (Live::Model(model), Some(trace)) = (&self.live, launch.trace()) {
-            let targets: Vec<_> = cases.iter().map(|case| case.target()).collect();
+        let mut outcomes: Vec<_> = cases.iter().map(one).collect();
+        let mut open: Vec<_> = outcomes.iter_mut().zip(cases).collect();
+        open.retain(|(outcome, _)| **outcome == Outcome::NotApplicable);
+        if let (Live::Model(model), Some(trace), [_, ..]) = (&self.live, launch.trace(), &open[..]) {
+            let targets: Vec<_> = open.iter().map(|(_, case)| case.target()).collect();
             let evidence = evidence(trace, &cases[0].subject);
-            return on_targets(*model, &evidence, launch.collection_ns, &targets);
+            let now = on_targets(*model, &evidence, launch.collection_ns, &targets);
+            (open.into_iter().zip(now)).for_each(|((outcome, _), now)| *outcome = now);
         }
-        cases.iter().map(one).collect()
+        outcomes
     }
 
     /// The cost is the simulator's own, also when its result comes from the cache.
@@ -137,22 +145,24 @@ impl Traced {
         launch: &TracedLaunch,
         target: &Target,
     ) -> Result<Outcome, SimulatorError> {
-        let simulation = simulator.load(trace)?.simulate(target)?;
+        let loaded = simulator.load(trace)?;
+        let simulation = loaded.simulate(target)?;
         let cpu_ns = simulation.usage.cpu.as_nanos().max(1) as f64;
         self.builds
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .insert(simulation.build);
+            .insert(simulation.build.clone());
         Ok(Outcome::from(Predicted {
-            time_ns: simulation.time_ns,
-            note: simulation.adaptation.unwrap_or_default().into(),
+            counters: simulation.counters.clone(),
+            release: simulation.build.clone(),
+            configuration: loaded.configuration(target).origin,
             cost: Cost {
                 model_ns: cpu_ns,
                 further_ns: cpu_ns,
                 collection_ns: launch.collection_ns,
                 recorded: false,
             },
-            ..Predicted::default()
+            ..simulation.prediction().into()
         }))
     }
 
@@ -168,11 +178,18 @@ impl Traced {
             .records
             .iter()
             .find(|record| is_catalogs && record.is_of(launch) && is_of_target(record));
-        match record.map(|record| &record.result) {
+        match record.map(|record| (record, &record.result)) {
             None => Outcome::NotApplicable,
-            Some(Err(reason)) => Outcome::Failed(reason.clone()),
-            Some(Ok(time)) => Outcome::from(Predicted {
+            Some((_, Err(reason))) => Outcome::Failed(reason.clone()),
+            Some((record, Ok(time))) => Outcome::from(Predicted {
                 time_ns: time.time_ns,
+                bottleneck: time.bottleneck.clone(),
+                counters: time.counters.clone(),
+                release: match self.live {
+                    Live::Model(_) => String::new(),
+                    _ => record.build.clone(),
+                },
+                configuration: record.configuration.clone(),
                 note: time.note.clone(),
                 cost: Cost {
                     model_ns: time.model_ns,
@@ -180,7 +197,7 @@ impl Traced {
                     collection_ns: launch.collection_ns,
                     recorded: true,
                 },
-                ..Predicted::default()
+                interval_ns: None,
             }),
         }
     }
@@ -210,33 +227,21 @@ impl Traced {
     /// Where the predictions came from. A simulator's revision is known after the run.
     pub(crate) fn origin(&self) -> String {
         let distinct = |field: fn(&Simulated) -> &String| {
-            joined(
-                &self.records.iter().map(|record| field(record)).collect(),
-                "; ",
-            )
+            let values = self.records.iter().map(|record| field(record));
+            joined(&values.filter(|value| !value.is_empty()).collect(), "; ")
         };
-        let recorded = format!(
-            "recorded: {}, timed on {}",
-            distinct(|record| &record.build),
-            distinct(|record| &record.machine)
-        );
+        let (build, machine) = (distinct(|it| &it.build), distinct(|it| &it.machine));
         let builds = self.builds.lock().unwrap_or_else(PoisonError::into_inner);
-        let live = match self.live {
-            Live::Nothing => return recorded,
+        match self.live {
+            Live::Nothing => format!("recorded: {build}, timed on {machine}"),
+            Live::Model(_) if self.has_records() => format!(
+                "recorded, timed on {machine}, and run now on the embedded traces for any other target"
+            ),
             Live::Model(_) => "run now on the embedded traces".into(),
             Live::Simulator { .. } => format!(
                 "the user's own, on the embedded traces: {}",
                 joined(&builds, "; ")
             ),
-        };
-        let needs_record = self.has_records()
-            && recorded::traces()
-                .iter()
-                .any(|launch| launch.trace().is_none());
-        if needs_record {
-            format!("{live}; on larger ones {recorded}")
-        } else {
-            live
         }
     }
 }

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, anyhow};
 use foresight_analysis::summary::{Summary, Total};
 use foresight_models::foresight::ROUGH_ESTIMATE;
 use foresight_models::model::{Explanation, Model, Prediction, Refusal, Target};
+use foresight_models::counters::Counters;
 use foresight_models::profile::Metric;
 use foresight_models::{ncu, registry};
 use foresight_runners::simulator::Simulator;
@@ -76,6 +77,9 @@ pub(crate) struct Args {
     /// --timeline, show instead the time of each class of kernels; with --summary, each kernel.
     #[arg(long)]
     explain: bool,
+    /// Also show the hit rates, DRAM bytes, instructions, IPC and occupancy that each model expects.
+    #[arg(long, conflicts_with_all = ["timeline", "summary"])]
+    counters: bool,
     #[command(flatten)]
     summary: summary::Flags,
     #[command(flatten)]
@@ -91,6 +95,7 @@ struct Answer<'a> {
     model: &'a str,
     prediction: Result<Prediction, Refusal>,
     explanation: Option<Explanation>,
+    counters: Counters,
     /// For a summary, the measured time and what limited it.
     source: Option<Prediction>,
 }
@@ -220,9 +225,13 @@ fn answer<'a>(
         let evidence = subject.evidence.as_ref().map_err(Clone::clone);
         let gpu = evidence.and_then(|evidence| card.gpu(evidence));
         for (model, predictor) in models.iter().zip(&predictors) {
+            let mut counters = Counters::default();
             let (prediction, explanation) = match (predictor, &gpu) {
                 (Ok(predictor), Ok(gpu)) => {
                     let target = Target::new(gpu, args.targets.clocks);
+                    if args.counters {
+                        counters = predictor.counters(&target);
+                    }
                     let explanation = args.explain.then(|| predictor.explain(&target));
                     (predictor.predict(&target), explanation.flatten())
                 }
@@ -234,6 +243,7 @@ fn answer<'a>(
                 model: model.name(),
                 prediction,
                 explanation,
+                counters,
                 source,
             });
         }

@@ -53,6 +53,7 @@ impl Delay {
 /// A launch that has been solved on its source GPU.
 #[derive(Clone)]
 pub(super) struct Calibrated<'a> {
+    pub profiled: Profiled<'a>,
     pub kernel: Kernel,
     pub source: Card<'a>,
     pub tuning: &'a Tuning,
@@ -120,6 +121,7 @@ impl<'a> Calibrated<'a> {
             loads: split.queueing.trips * machine.latencies.load_ns(),
         };
         let mut this = Self {
+            profiled,
             kernel,
             source,
             tuning,

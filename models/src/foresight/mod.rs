@@ -6,6 +6,7 @@
 mod caches;
 mod clock;
 mod constants;
+mod counters;
 mod explain;
 mod fitted;
 mod kernel;
@@ -30,6 +31,7 @@ pub use rough::ROUGH_ESTIMATE;
 use rough::Rough;
 use unfitted::Unfitted;
 
+use crate::counters::Counters;
 use crate::model::{
     Evidence, Explanation, Model, Prediction, Predictor, Profiled, Refusal, Target,
 };
@@ -189,6 +191,14 @@ impl Model for ForeSight {
 impl Predictor for Calibrated<'_> {
     fn predict(&self, target: &Target) -> Result<Prediction, Refusal> {
         Ok(self.bounded(target, &self.setting(target)?)?.0)
+    }
+
+    fn counters(&self, target: &Target) -> Counters {
+        let counters = self.setting(target).and_then(|setting| {
+            let time_ns = self.bounded(target, &setting)?.0.time_ns;
+            Ok(self.counters_under(&setting, target.gpu, time_ns))
+        });
+        counters.unwrap_or_default()
     }
 
     fn memory_gib(&self) -> f64 {

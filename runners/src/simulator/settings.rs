@@ -70,15 +70,15 @@ impl Tuned {
 pub struct Configuration {
     /// In the simulator's syntax.
     pub text: String,
-    /// Whose it is, in a few words.
+    /// Whose it is or comes from, in a word or two.
     pub origin: String,
 }
 
 impl Configuration {
     pub(super) fn new(text: String, tuned: Option<&Tuned>) -> Self {
         let origin = match tuned {
-            Some(tuned) => format!("from its authors' {}", tuned.name),
-            None => "generated from the GPU's description".into(),
+            Some(tuned) => format!("authors' {}", tuned.name),
+            None => "generated".into(),
         };
         Self { text, origin }
     }

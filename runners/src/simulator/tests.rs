@@ -207,7 +207,7 @@ fn accel_sims_configuration_has_each_gpus_bandwidths_and_l2_capacity() {
     let backend = accel_sim::AccelSim::new(PathBuf::new());
     for gpu in catalog::all() {
         let gpu = gpu.with(&[Setting::new("sm_count", 24)]).unwrap();
-        let text = backend.configure(&Machine::new(&Target::new(&gpu, Clocks::Boost), None));
+        let text = backend.configure(&Machine::new(&Target::new(&gpu, Clocks::Boost), None)).text;
         let field = |option: &str, place: usize| -> f64 {
             let value = text.lines().find_map(|line| line.strip_prefix(option));
             let field = value.unwrap().split([':', ',']).nth(place);
@@ -234,7 +234,7 @@ fn accel_sim_has_a_unit_for_wgmma_where_the_code_can_have_it() {
     let backend = accel_sim::AccelSim::new(PathBuf::new());
     let configuration = |gpu, code| {
         let target = Target::new(catalog::get(gpu).unwrap(), Clocks::Boost);
-        backend.configure(&Machine::new(&target, Some(code)))
+        backend.configure(&Machine::new(&target, Some(code))).text
     };
     assert!(configuration("h200", 90).contains("-specialized_unit_5 1,4,128,4,4,GMMA"));
     assert!(configuration("a100", 90).contains("_spec_op_5 256,64"));

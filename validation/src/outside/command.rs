@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use foresight_files::{atomic, text};
 use foresight_jobs::process::{Job, ProcessError, Scratch};
+use foresight_models::counters::{Counter, Counters};
 use foresight_models::gpu::{Gpu, Parameters};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -49,6 +50,9 @@ struct Answer {
     high_ns: Option<f64>,
     #[serde(default)]
     note: String,
+    /// Counters by their names, among whatever else the program says.
+    #[serde(flatten)]
+    others: HashMap<String, Value>,
 }
 
 /// Runs `program`, a file or a command with its words quoted as for a shell, on `cases`, and gives
@@ -56,15 +60,25 @@ struct Answer {
 ///
 /// # Errors
 /// If the program fails, outlasts `time_limit`, or replies with anything but the documented JSON.
-pub fn ask(
+pub fn ask<'a>(
     program: &Path,
-    cases: &[Case],
+    cases: &[Case<'a>],
     time_limit: Duration,
 ) -> Result<Predictions, CommandError> {
+    // A whole program is asked for launch by launch.
+    let each_launch = |case: &Case<'a>| -> Vec<_> {
+        let one = |subject| Case {
+            subject,
+            ..case.clone()
+        };
+        case.subject.launches().into_iter().map(one).collect()
+    };
+    let launches: Vec<_> = cases.iter().map(each_launch).collect();
+    let asked = launches.concat();
     let scratch = Scratch::new("model")?;
     let (request_path, reply_path) = (scratch.join("request.json"), scratch.join("reply.json"));
     atomic::write(&request_path, |out| {
-        Ok(serde_json::to_writer(out, &request(cases))?)
+        Ok(serde_json::to_writer(out, &request(&asked))?)
     })?;
     // A file's name may have spaces in it.
     let words = (program.to_str().filter(|_| !program.exists())).and_then(shlex::split);
@@ -77,7 +91,7 @@ pub fn ask(
         .stdout_to(&reply_path)
         .time_limit(time_limit)
         .succeed()?;
-    let model_ns = usage.wall.as_nanos() as f64 / cases.len().max(1) as f64;
+    let model_ns = usage.wall.as_nanos() as f64 / asked.len().max(1) as f64;
     let cost = Cost {
         model_ns,
         further_ns: model_ns,
@@ -85,10 +99,12 @@ pub fn ask(
     };
     let outcomes = outcomes(
         &text::read_small(&reply_path, MAX_REPLY_BYTES)?,
-        cases.len(),
+        asked.len(),
         cost,
-    )
-    .map_err(CommandError::Reply)?;
+    );
+    let mut answers = outcomes.map_err(CommandError::Reply)?.into_iter();
+    let outcomes = (launches.iter())
+        .map(|of_case| Outcome::of_launches(answers.by_ref().take(of_case.len()).collect()));
     Ok(Predictions {
         origin: format!("the user's program {}", program.display()),
         outcomes: cases.iter().map(Case::key).zip(outcomes).collect(),
@@ -161,6 +177,7 @@ fn outcomes(reply: &str, count: usize, cost: Cost) -> Result<Vec<Outcome>, Strin
         low_ns,
         high_ns,
         note,
+        others,
     } in reply.predictions
     {
         let interval_ns = low_ns.zip(high_ns);
@@ -174,6 +191,7 @@ fn outcomes(reply: &str, count: usize, cost: Cost) -> Result<Vec<Outcome>, Strin
                 time_ns,
                 interval_ns,
                 note,
+                counters: counters(&others).map_err(|name| format!("id {id} has an impossible `{name}`"))?,
                 cost,
                 ..Predicted::default()
             }),
@@ -192,6 +210,17 @@ fn outcomes(reply: &str, count: usize, cost: Cost) -> Result<Vec<Outcome>, Strin
         .into_iter()
         .map(|outcome| outcome.unwrap_or_else(left_out))
         .collect())
+}
+
+/// The error is the name of one that cannot be so.
+fn counters(fields: &HashMap<String, Value>) -> Result<Counters, &'static str> {
+    let read = |counter: Counter| match fields.get(counter.name()) {
+        None | Some(Value::Null) => Ok((counter, None)),
+        Some(value) => (value.as_f64().filter(|&value| counter.admits(value)))
+            .map(|value| (counter, Some(value)))
+            .ok_or(counter.name()),
+    };
+    Counter::ALL.into_iter().map(read).collect()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 
 use foresight_models::profile::{Launch, Metric, demangle};
-use foresight_workloads::recorded::MeasuredTime;
+use foresight_workloads::recorded::{ALL_LAUNCHES, MeasuredTime};
 
 use crate::Subject;
 
@@ -25,18 +25,22 @@ pub(super) struct Index<'a>(HashMap<[&'a str; 3], BTreeMap<(&'a str, usize), Lau
 #[derive(Default)]
 struct Launches<'a> {
     all: Vec<Subject<'a>>,
+    /// Those of every workload in the profile.
+    among: &'a [Launch],
     by_signature: OnceCell<HashMap<String, Vec<usize>>>,
     by_function: OnceCell<HashMap<String, Vec<usize>>>,
 }
 
 impl<'a> Index<'a> {
-    /// Adds a launch of the `profile`th profile.
-    pub(super) fn add(&mut self, profile: usize, subject: Subject<'a>) {
+    /// Adds a launch that is `among` those of the `profile`th profile.
+    pub(super) fn add(&mut self, profile: usize, among: &'a [Launch], subject: Subject<'a>) {
         let sources = self
             .0
             .entry([subject.set, subject.workload(), subject.size()]);
         let launches = sources.or_default().entry((&subject.source.name, profile));
-        launches.or_default().all.push(subject);
+        let launches = launches.or_default();
+        launches.among = among;
+        launches.all.push(subject);
     }
 
     /// The launch that `time` is of, from the first profile of each source GPU that has it.
@@ -60,8 +64,16 @@ impl<'a> Index<'a> {
 
 impl<'a> Launches<'a> {
     /// `kernel` is empty for any kernel, or a name, mangled, demangled or without its parameters.
-    /// `#ID` after it picks one launch.
+    /// `#ID` after it picks one launch, and `*` is all of them as one.
     fn fitting(&self, kernel: &str) -> Vec<Subject<'a>> {
+        if kernel == ALL_LAUNCHES {
+            let ns = |one: &&Subject| one.launch.counters.get(Metric::DurationNs).unwrap_or(0.0);
+            let longest = self.all.iter().max_by(|a, b| ns(a).total_cmp(&ns(b)));
+            return Vec::from_iter(longest.map(|&longest| Subject {
+                program_among: Some(self.among),
+                ..longest
+            }));
+        }
         if let Some((name, id)) = kernel.rsplit_once('#')
             && let Ok(id) = id.parse::<u64>()
         {

@@ -6,9 +6,11 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use foresight_models::counters::Counters;
 use foresight_models::gpu::{Clocks, Gpu, catalog};
+use foresight_models::model::Profiled;
 use foresight_models::profile::Launch;
-use foresight_workloads::recorded::{self, Config, MeasuredTime, RecordedProfile, TruthClocks};
+use foresight_workloads::recorded::{self, Config, Match, MeasuredTime, RecordedProfile, TruthClocks, TruthKind};
 use serde::Serialize;
 
 use crate::llm::{self, LlmCase};
@@ -64,7 +66,7 @@ impl<'a> Plan<'a> {
         let (mut subjects, mut index) = (Vec::new(), launches::Index::default());
         for (place, profile) in profiles.into_iter().enumerate() {
             for subject in subjects_of(profile) {
-                index.add(place, subject);
+                index.add(place, &profile.profile.launches, subject);
                 subjects.push(subject);
             }
         }
@@ -115,6 +117,7 @@ impl<'a> Plan<'a> {
                     size: time.size.clone(),
                 });
             }
+            let true_counters = true_counters(time, &found);
             for subject in found {
                 let case = Case {
                     subject,
@@ -123,6 +126,7 @@ impl<'a> Plan<'a> {
                     config: time.config.clone(),
                     clocks: time.clocks,
                     truth: Some(time),
+                    true_counters: true_counters.clone(),
                 };
                 if !is_own {
                     cases.push(case);
@@ -162,15 +166,31 @@ impl<'a> Plan<'a> {
 }
 
 /// What a case is, apart from how its time names it. There is one `Gpu` for each configuration.
-fn identity(case: &Case) -> (*const Launch, *const Gpu, Clocks) {
+fn identity(case: &Case) -> ((*const Launch, bool), *const Gpu, Clocks) {
     let clocks = case.clocks.predicted_at();
-    (case.subject.launch, Arc::as_ptr(&case.gpu), clocks)
+    (case.subject.identity(), Arc::as_ptr(&case.gpu), clocks)
+}
+
+/// `profiled` has the launch from each source GPU, of which one may be the time's own.
+fn true_counters(time: &MeasuredTime, profiled: &[Subject]) -> Counters {
+    let is_on_target = |subject: &&Subject| {
+        subject.source.name == time.gpu
+            && subject.clocks == Some(time.clocks.predicted_at())
+            && subject.program_among.is_none()
+    };
+    let is_wanted = time.counters.is_empty() && time.config.settings().is_empty();
+    let is_wanted = is_wanted && (time.truth, time.matching) == (TruthKind::Measured, Match::Kernel);
+    match profiled.iter().find(is_on_target).filter(|_| is_wanted) {
+        Some(&Subject { launch, source, .. }) => Counters::measured(Profiled { launch, source }),
+        None => time.counters.clone(),
+    }
 }
 
 fn subjects_of(recorded: &RecordedProfile) -> impl Iterator<Item = Subject<'_>> {
     recorded.profile.launches.iter().map(|launch| Subject {
         set: &recorded.set,
         launch,
+        program_among: None,
         source: &recorded.source,
         clocks: recorded.clocks,
     })
@@ -185,5 +205,6 @@ fn unscored_cases<'a>(subjects: &[Subject<'a>], gpu: &Gpu) -> impl Iterator<Item
         config: Config::default(),
         clocks: TruthClocks::Boost,
         truth: None,
+        true_counters: Counters::default(),
     })
 }

@@ -16,7 +16,7 @@ const MAX_POINTS: usize = 1000;
 /// The most characters of a kernel's name on hover; templates run to thousands.
 const MAX_HOVER_CHARS: usize = 100;
 /// Three panels, or four small ones, fill the page's width.
-const PANEL: (f64, f64) = (364.0, 330.0);
+pub(super) const PANEL: (f64, f64) = (364.0, 330.0);
 const SMALL_PANEL: (f64, f64) = (270.0, 240.0);
 const WIDE_PANEL: (f64, f64) = (1120.0, 250.0);
 /// The dashed lines of a scatter plot are this factor from the diagonal.
@@ -191,7 +191,7 @@ impl<'a> Scatter<'a> {
 }
 
 /// At most `most` of `items`, the first and the last among them.
-fn evenly_spaced<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
+pub(super) fn evenly_spaced<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
     let count = items.len().min(most);
     (0..count).map(move |i| &items[i * (items.len() - 1) / (count - 1).max(1)])
 }

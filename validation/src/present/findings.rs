@@ -7,7 +7,8 @@ use foresight_reports::units::{number, signed};
 
 use super::names::{target, workload};
 use super::ratios::Ratios;
-use crate::summary::traced::shared_with_first;
+use crate::summary::peer_speed::SAMPLED;
+use crate::summary::traced::most_detailed;
 use crate::summary::{Accuracy, Comparison, Group, MEAN_SCOPE};
 use crate::{Validation, joined};
 
@@ -18,6 +19,7 @@ pub(super) fn section(run: &Validation) -> Section {
         return section;
     };
     let paragraphs = [
+        vec![like_for_like(run), speed(run, model)],
         vec![
             headline(run, model),
             unfitted(run, model),
@@ -27,7 +29,6 @@ pub(super) fn section(run: &Validation) -> Section {
         vec![
             nearest(run, model),
             winners(run, model),
-            simulator(run, model),
         ],
         vec![llm_jobs(run), worst(run), failures(run)],
     ];
@@ -149,34 +150,41 @@ fn winners(run: &Validation, model: &str) -> Option<String> {
     })
 }
 
-/// `model` beside the most detailed of those that read traces.
-fn simulator(run: &Validation, model: &str) -> Option<String> {
+/// Every model on the core set, the best first.
+fn like_for_like(run: &Validation) -> Option<String> {
+    let mean = &run.summary.core_set.as_ref()?.mean;
+    let mut scores: Vec<_> = (mean.scores.iter())
+        .filter(|score| score.predicted == mean.makeup.cases)
+        .filter_map(|score| Some((score.accuracy.as_ref()?.mape_percent, &score.model)))
+        .collect();
+    scores.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let each = scores.iter().map(|(mape, model)| format!("{model} {mape:.1}%"));
+    Some(format!(
+        "On the core set, which every model predicted, the errors against {} times are: {} ({}, n = {}).",
+        joined(&mean.makeup.truths, " and "),
+        Vec::from_iter(each).join(", "),
+        mean.name,
+        mean.makeup.cases
+    ))
+}
+
+/// `model` beside the most detailed of those that read traces, whole and sampled.
+fn speed(run: &Validation, model: &str) -> Option<String> {
     let (models, scored) = (&run.results.models, Vec::from_iter(run.results.scored()));
-    let (peer, group) = shared_with_first(&scored, models)?;
-    let peer = &models[peer];
-    let (ours, theirs) = (group.accuracy(model)?, group.accuracy(peer)?);
-    let speed = Ratios::of(run).between(model, peer).map(|ratio| {
-        let collected = (ratio.with_collection).map(|times| {
-            format!(
-                ", and {}× with profiling and tracing counted",
-                number(times)
-            )
-        });
-        format!(
-            " {model} is {}× as fast as {peer} for the model alone{}.",
+    let peer = &models[most_detailed(&scored, models)?.0];
+    let ratios = Ratios::of(run);
+    let sentence = |(label, how): (&str, &str)| {
+        let ratio = ratios.between(model, &format!("{peer}{label}"))?;
+        let collected = (ratio.with_collection)
+            .map(|times| format!(", and {}× with profiling and tracing counted", number(times)));
+        Some(format!(
+            "{model} is {}× as fast as {peer} {how} for the model alone{}.",
             number(ratio.model_alone),
             collected.unwrap_or_default()
-        )
-    });
-    Some(format!(
-        "On the traced launches that both predicted, {peer} is {:.1}% off and {model} {:.1}% (n = {}; {}).{} “Beside the simulators” \
-         says how they were run.",
-        theirs.mape_percent,
-        ours.mape_percent,
-        group.makeup.cases,
-        joined(&group.makeup.truths, " + "),
-        speed.unwrap_or_default()
-    ))
+        ))
+    };
+    let each = [("", "on whole launches"), (SAMPLED, "on samples")].map(sentence);
+    each.into_iter().flatten().reduce(|a, b| a + " " + &b)
 }
 
 fn llm_jobs(run: &Validation) -> Option<String> {

@@ -3,6 +3,8 @@
 mod cases;
 mod changes;
 mod charts;
+mod core_set;
+mod counters;
 mod files;
 mod findings;
 pub mod history;

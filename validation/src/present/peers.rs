@@ -9,7 +9,7 @@ use foresight_reports::{Cell, Column, Figure, Section, Table};
 use foresight_runners::simulator::Simulator;
 use foresight_runners::tools::Tool;
 
-use super::tables::{NOTHING, by_group, named, speed_ratios};
+use super::tables::{NOTHING, by_group, columns, named, speed_ratios};
 use crate::summary::peer_speed::{LaunchCost, PeerSpeed};
 use crate::summary::speed::SpeedRatio;
 use crate::summary::traced::most_detailed;
@@ -27,6 +27,7 @@ pub(super) fn section(run: &Validation, recorded: &[SpeedRatio]) -> Section {
     let section = section
         .table(accuracy(&run.summary).named("traced"))
         .marked_up(versions(run))
+        .figure(super::core_set::by_program(run).named("by-program"))
         .folded_table(
             "Each launch’s times",
             launches(run).named("traced-launches"),
@@ -35,6 +36,7 @@ pub(super) fn section(run: &Validation, recorded: &[SpeedRatio]) -> Section {
         None => section,
         Some(speed) => section
             .table(ratios(speed, recorded).named("peer-speed"))
+            .table(sampling(speed).named("sampling"))
             .figure(cost_against_size(speed, &run.summary.models).named("cost"))
             .table(growth(speed).named("cost-growth")),
     }
@@ -42,7 +44,7 @@ pub(super) fn section(run: &Validation, recorded: &[SpeedRatio]) -> Section {
 
 pub(super) fn accuracy(summary: &Summary) -> Table {
     by_group(
-        "MAPE (%) on launches that were both traced and profiled. The models that read traces are given the H100’s. A figure \
+        "MAPE (%) on all launches that were both traced and profiled, this project’s own small kernels among them. A figure \
          with its own n is of fewer cases, and is not comparable with the others.",
         "Cases of",
         named(&summary.traced),
@@ -57,7 +59,8 @@ fn versions(run: &Validation) -> String {
         let model = run.results.place(name)?;
         let cases = run.results.cases.iter();
         let notes: BTreeSet<_> = cases
-            .filter_map(|case| Some(&case.predicted(model)?.note))
+            .filter_map(|case| case.predicted(model))
+            .flat_map(|predicted| predicted.note.split("; "))
             .filter(|note| !note.is_empty())
             .map(|note| format!("; {note}"))
             .collect();
@@ -72,7 +75,7 @@ fn versions(run: &Validation) -> String {
 }
 
 const RECORDED_SIMULATORS: &str = "The recorded results are of Accel-Sim 1, which predates Hopper; Accel-Sim 2 was not \
-    compared. Their configurations were generated from this tool’s GPU descriptions, and were not tuned by the simulators’ authors.";
+    compared. Each configuration is the nearest that its authors tuned, changed where the GPU’s description differs from their card.";
 
 fn launches(run: &Validation) -> Table {
     let models = &run.results.models;
@@ -118,6 +121,26 @@ pub(super) fn ratios(speed: &PeerSpeed, ratios: &[SpeedRatio]) -> Table {
         speed.machine
     );
     speed_ratios(&caption, ratios)
+}
+
+pub(super) fn sampling(speed: &PeerSpeed) -> Table {
+    let mut table = Table::new(
+        "The error of sampling: each model on a sample of a trace, against itself on the whole trace. The traces are short enough \
+         to simulate whole, so a full-size launch gains much more speed.",
+        columns(&["Model"], &["Cases", "Refused", "MAPE, %", "Worst, %", "Faster by"]),
+    );
+    for one in &speed.sampling {
+        let cells = [
+            one.model.clone(),
+            one.cases.to_string(),
+            one.refused.to_string(),
+            format!("{:.1}", one.mape_percent),
+            signed(one.worst_percent, 1),
+            number(one.speed_up) + "×",
+        ];
+        table.push(cells.map(Cell::new));
+    }
+    table
 }
 
 /// Of a model's costs, which come by rising size.

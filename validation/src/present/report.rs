@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foresight_reports::{Page, Section, Table};
 
 use super::ratios::Ratios;
-use super::{cases, charts, findings, ladder, llm, merged, origins, peers, stalls, tables};
+use super::{cases, charts, core_set, counters, findings, ladder, llm, merged, origins, peers, stalls, tables};
 use crate::summary::ladder::Ladder;
 use crate::{Validation, joined};
 
@@ -27,6 +27,7 @@ pub fn page(run: &Validation) -> Page {
     let ratios = Ratios::of(run);
     Page::new(title, subtitle(run))
         .with(findings::section(run))
+        .with(core_set::section(run))
         .with(accuracy(run))
         .with(merged::section(run.merged.as_ref()))
         .with(
@@ -53,6 +54,7 @@ pub fn page(run: &Validation) -> Page {
                 ),
         )
         .with(peers::section(run, &ratios.recorded))
+        .with(counters::section(run))
         .with(
             Section::new("Worst cases")
                 .figure(stalls::figure(&run.worst))
@@ -78,6 +80,9 @@ pub fn named_tables(run: &Validation) -> Vec<(&'static str, Table)> {
     }
     let summary = &run.summary;
     vec![
+        ("core-set", core_set::table(run)),
+        ("counters", counters::table(summary)),
+        ("sampling", of(&run.peer_speed, peers::sampling)),
         ("headline", tables::headline(summary)),
         ("by-gpu", tables::by_gpu(summary)),
         ("by-set", tables::by_set(summary)),

@@ -35,7 +35,7 @@ fn matches(makeup: &Makeup) -> String {
 
 /// A MAPE, with its count wherever that is not the group's. The lowest is in bold only if it is
 /// of all the cases, so that bold never compares figures of different cases.
-fn mape(group: &Group, score: &Score, with_interval: bool) -> Cell {
+pub(super) fn mape(group: &Group, score: &Score, with_interval: bool) -> Cell {
     let whole = |score: &Score| {
         Some(
             score
@@ -74,7 +74,7 @@ fn mape(group: &Group, score: &Score, with_interval: bool) -> Cell {
     cell
 }
 
-/// Models by GPUs: the first table of the report.
+/// Models by GPUs, each on all the cases that it predicted.
 pub(super) fn accuracy(run: &Validation) -> Table {
     let summary = &run.summary;
     let groups = || summary.means().chain(&summary.by_gpu);
@@ -214,7 +214,7 @@ pub(super) fn by_gpu_and_set(summary: &Summary) -> Table {
 
 pub(super) fn by_configuration(summary: &Summary) -> Table {
     by_group(
-        "MAPE (%) on SM partitions, by target and source. They are in no GPU's figure and not in the mean of GPUs.",
+        "MAPE (%) on SM partitions and at set clocks, by target and source. They are in no GPU's figure and not in the mean of GPUs.",
         "Configuration",
         named(&summary.by_configuration),
     )

@@ -3,6 +3,8 @@
 use super::claim::{Claim, DesignGain, Ours, Unit, Verdict};
 use super::figures::{self, Lead};
 use crate::Validation;
+use crate::summary::Group;
+use crate::summary::peer_speed::SAMPLED;
 
 const FORESIGHT_PERCENT: f64 = 8.3;
 const BEST_BASELINE_PERCENT: f64 = 14.1;
@@ -94,18 +96,17 @@ fn foresight(run: &Validation, study: DesignGain) -> Vec<Claim> {
             figures::mean_of_the_nine(run),
             "The abstract names neither the workloads nor the nine. Ours are HeCBench, library operators and our own \
              kernels, profiled on Hopper and predicted for Volta to Hopper. Seven GPUs' times are published by others, \
-             and for four of them only the operator is the same.",
+             and for three of them only the operator is the same.",
         ),
         paper.baseline(
             "best baseline, of those that read profiles",
-            figures::lead_on_the_nine(run),
+            figures::lead(run.summary.mean.as_ref(), ["roofline", "bottleneck"]),
             "The abstract does not name its baselines. Ours is the better of two simple ones, on the cases of the row above.",
         ),
         paper.baseline(
             "best baseline, of those that read traces",
-            figures::lead_on_traced_launches(run),
-            "Our interval model or GCoM, whichever comes nearer, on small launches of our own kernels. The targets \
-             are only the H100, the H200 and their partitions.",
+            figures::lead(core_set(run), ["interval", "gcom"]),
+            "Our interval model or GCoM, whichever comes nearer, on samples of the core set's launches on eight GPUs.",
         ),
         paper.error(
             "vLLM end to end, from a profiled run",
@@ -125,9 +126,16 @@ fn foresight(run: &Validation, study: DesignGain) -> Vec<Claim> {
             "speed over Accel-Sim",
             49.0,
             Unit::Times,
-            figures::speed_over_accel_sim(run),
+            figures::speed_over(run, "accel-sim"),
             "The abstract does not say what its ratio counts. Ours is of Accel-Sim 1 on small launches of our own kernels, \
              and grows with their length.",
+        ),
+        paper.claim(
+            "speed over Accel-Sim, when that samples",
+            49.0,
+            Unit::Times,
+            figures::speed_over(run, &format!("accel-sim{SAMPLED}")),
+            "Ours is of the core set, where Accel-Sim runs a few waves of each launch on a few SMs.",
         ),
         paper.claim(
             "performance/cost of a design from the H20",
@@ -140,15 +148,41 @@ fn foresight(run: &Validation, study: DesignGain) -> Vec<Claim> {
     ]
 }
 
+fn core_set(run: &Validation) -> Option<&Group> {
+    Some(&run.summary.core_set.as_ref()?.mean)
+}
+
 fn simulators(run: &Validation) -> Vec<Claim> {
-    let against_hardware = |model| figures::in_group(run.summary.traced.first(), model);
+    const PUBLISHED_PERCENT: f64 = 15.0;
+    let paper = Paper("Accel-Sim 1", "Khairy et al., ISCA 2020; accel-sim.github.io, qv100-cycles.html");
+    let against_hardware = |model| figures::in_group(core_set(run), model);
+    let recomputed = figures::authors_table();
+    // It was published as a whole number.
+    let rounded = recomputed.as_ref().map(|ours| ours.value.round());
+    let (theirs, beside) = figures::beside_authors(run).unzip();
     vec![
-        Paper("Accel-Sim 1", "Khairy et al., ISCA 2020; accel-sim.github.io, qv100-cycles.html").error(
-            "MAPE against hardware",
-            15.0,
+        Claim {
+            verdict: Verdict::of(Unit::Percent, PUBLISHED_PERCENT, rounded),
+            ..paper.error(
+                "MAPE against a Quadro V100",
+                PUBLISHED_PERCENT,
+                recomputed,
+                "Worked out again from the authors' own cycles, simulated and measured. Nothing was run here.",
+            )
+        },
+        paper.untested(
+            "the same, on the runs that we have profiles of",
+            theirs.map_or(PUBLISHED_PERCENT, |percent| (percent * 10.0).round() / 10.0),
+            beside,
+            "Theirs is our mean of those rows of the authors' table, with their tuned configuration and traces of the V100's own \
+             code. Beside it is ForeSight on the very same programs, from profiles of an H200, with nothing fitted to them.",
+        ),
+        paper.error(
+            "MAPE against other hardware",
+            PUBLISHED_PERCENT,
             against_hardware("accel-sim"),
-            "Theirs is a Quadro V100 with a tuned configuration. Ours are the H100 and H200, which this version predates, \
-             with generated configurations and Hopper's instructions run as Ampere's.",
+            "Ours is of samples of the core set on eight GPUs, with configurations derived from the authors', and Hopper's \
+             instructions run as Ampere's.",
         ),
         Paper("Accel-Sim 2", "Pan et al., arXiv 2608.22602, as Accel-Sim's README gives it").untested(
             "MAPE against an H100",
@@ -160,14 +194,14 @@ fn simulators(run: &Validation) -> Vec<Claim> {
             "MAPE against Accel-Sim",
             10.0,
             figures::gcom_against_accel_sim(),
-            "Theirs is an RTX 2060 configuration. Ours are generated from the catalog, with Hopper's instructions run as \
+            "Theirs is an RTX 2060 configuration. Ours are derived from it for nine GPUs, with Hopper's instructions run as \
              Turing's, and our own choice of the representative warp, since theirs is not published.",
         ),
         Paper("GCoM", "AMALI's authors, ISCA 2025, doi:10.1145/3695053.3731064").untested(
             "MAPE on LLM kernels, as a rival found it",
             127.56,
             against_hardware("gcom"),
-            "Theirs is of LLM kernels on an A100, of which we have no traces. Ours is of our own kernels on the H100 and H200.",
+            "Theirs is of LLM kernels on an A100, of which we have no traces. Ours is of the core set.",
         ),
     ]
 }

@@ -1,6 +1,7 @@
 //! Our side of each claim.
 
 use foresight_reports::units::number;
+use foresight_workloads::recorded::published::{self, AuthorsRun};
 use foresight_workloads::recorded::{self, Simulated};
 
 use super::claim::{DesignGain, Ours};
@@ -68,28 +69,17 @@ fn narrowest(baselines: impl Iterator<Item = (&'static str, f64, f64, usize)>) -
     leads.max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-pub(super) fn lead_on_the_nine(run: &Validation) -> Option<Lead> {
-    let mean = run.summary.mean.as_ref()?;
+/// In a mean of GPUs.
+pub(super) fn lead(mean: Option<&Group>, baselines: [&'static str; 2]) -> Option<Lead> {
+    let mean = mean?;
     let own = mean.accuracy(FORESIGHT)?.mape_percent;
-    let baselines = ["roofline", "bottleneck"].into_iter();
-    narrowest(baselines.filter_map(|name| {
+    narrowest(baselines.into_iter().filter_map(|name| {
         Some((
             name,
             mean.accuracy(name)?.mape_percent,
             own,
             mean.makeup.cases,
         ))
-    }))
-}
-
-pub(super) fn lead_on_traced_launches(run: &Validation) -> Option<Lead> {
-    let own = run.results.place(FORESIGHT)?;
-    narrowest(["interval", "gcom"].into_iter().filter_map(|name| {
-        let baseline = run.results.place(name)?;
-        let both = |case: &CaseResult| case.error_percent(baseline).zip(case.error_percent(own));
-        let (error, cases) = mape(run.results.scored().filter_map(both).map(|pair| pair.0))?;
-        let (own, _) = mape(run.results.scored().filter_map(both).map(|pair| pair.1))?;
-        Some((name, error, own, cases))
     }))
 }
 
@@ -123,9 +113,9 @@ pub(super) fn llm_jobs(run: &Validation, keep: impl Fn(&CaseResult) -> bool) -> 
 }
 
 /// With collection counted, which is the lower of the two ratios.
-pub(super) fn speed_over_accel_sim(run: &Validation) -> Option<Ours> {
+pub(super) fn speed_over(run: &Validation, peer: &str) -> Option<Ours> {
     let mut ratios = run.peer_speed.as_ref()?.ratios.iter();
-    let ratio = ratios.find(|ratio| ratio.models == [FORESIGHT, "accel-sim"])?;
+    let ratio = ratios.find(|ratio| ratio.models == [FORESIGHT, peer])?;
     Some(Ours {
         model: FORESIGHT,
         value: ratio.with_collection?,
@@ -150,13 +140,32 @@ pub(super) fn gcom_against_accel_sim() -> Option<Ours> {
     let of =
         |model| (recorded::simulations().iter()).filter(move |r: &&Simulated| r.model == model);
     let error = |gcom: &Simulated| {
-        let reference = of("accel-sim").find(|other| {
-            (&other.set, &other.workload, &other.size) == (&gcom.set, &gcom.workload, &gcom.size)
-                && (&other.gpu, &other.config, other.clocks)
-                    == (&gcom.gpu, &gcom.config, gcom.clocks)
-        })?;
+        let reference = of("accel-sim").find(|other| other.is_beside(gcom))?;
         let [predicted, truth] = [gcom, reference].map(|one| one.result.as_ref().ok());
         Some(error_percent(predicted?.time_ns, truth?.time_ns))
     };
     counted(of("gcom").filter_map(error), "gcom", "cases")
+}
+
+fn authors_error(run: &AuthorsRun) -> f64 {
+    error_percent(run.simulated_cycles, run.hardware_cycles)
+}
+
+/// The error of Accel-Sim's authors, from the rows of their own table.
+pub(super) fn authors_table() -> Option<Ours> {
+    let runs = published::accel_sim_runs();
+    counted(runs.iter().map(authors_error), "accel-sim", "runs")
+}
+
+/// Their error on those of the runs that ForeSight predicted, and ForeSight's.
+pub(super) fn beside_authors(run: &Validation) -> Option<(f64, Ours)> {
+    let (own, runs) = (run.results.place(FORESIGHT)?, published::accel_sim_runs());
+    let both = |case: &CaseResult| {
+        let theirs = runs.iter().find(|run| run.workload == case.key.workload)?;
+        Some((authors_error(theirs), case.error_percent(own)?))
+    };
+    let cases = || run.results.scored().filter(|case| case.origin() == published::ORIGIN);
+    let (theirs, _) = mape(cases().filter_map(both).map(|errors| errors.0))?;
+    let ours = cases().filter_map(both).map(|errors| errors.1);
+    Some((theirs, counted(ours, FORESIGHT, "runs")?))
 }

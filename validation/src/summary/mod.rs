@@ -1,11 +1,14 @@
 //! The figures of a run. The rules of evidence decide here which cases enter which figure.
 
 mod compare;
+pub(crate) mod core_set;
+pub(crate) mod counters;
 mod group;
 pub(crate) mod ladder;
 pub(crate) mod llm;
 pub(crate) mod merged;
 pub(crate) mod peer_speed;
+pub(crate) mod sampling;
 pub(crate) mod speed;
 pub(crate) mod traced;
 
@@ -15,6 +18,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 pub(crate) use compare::{Comparison, SIGNIFICANCE_LEVEL};
+pub use core_set::CoreSet;
+use counters::CounterScores;
 pub(crate) use group::Weight;
 pub use group::{Accuracy, Group, Makeup, Score};
 use group::{gpu_order, only};
@@ -57,6 +62,10 @@ pub struct Summary {
     pub like_for_like: Vec<Group>,
     /// The cases that the models which read traces were given.
     pub traced: Vec<Group>,
+    /// Absent if no model that reads traces took part.
+    pub core_set: Option<CoreSet>,
+    /// On the core set, and then on all scored cases.
+    pub(crate) counters: Vec<CounterScores>,
     pub(crate) comparisons: Vec<Comparison>,
     pub(crate) failures: Vec<Failure>,
     pub(crate) speed: Speed,
@@ -81,6 +90,7 @@ impl Summary {
         let changed = only(&scored, |case| !case.key.config.is_empty());
         let nine = only(&whole, |case| NINE.contains(&&*case.key.gpu));
 
+        let core = core_set::cases(&whole, models);
         let levels = compare::Level::all(&scored, models.len());
 
         let mean = |name: &str, cases: &[&CaseResult]| {
@@ -140,6 +150,11 @@ impl Summary {
             own_source: gpu_and_set(&only(&all, |case| case.role == Role::OwnSource)),
             like_for_like: levels.iter().map(|level| level.group(models)).collect(),
             traced: traced::groups(&scored, models),
+            core_set: CoreSet::of(&core, models),
+            counters: [("core set", &core[0]), ("all cases", &scored)]
+                .into_iter()
+                .flat_map(|(scope, cases)| CounterScores::all(scope, cases, models.len()))
+                .collect(),
             comparisons: comparisons(&nine, &scored, models),
             failures: failures(results),
             speed: Speed::of(&all, &levels, models),

@@ -5,12 +5,15 @@ use foresight_models::registry;
 use foresight_workloads::recorded::{self, Simulated, SimulatedTime, TracedLaunch};
 use serde::Serialize;
 
+use super::sampling::SamplingError;
 use super::speed::SpeedRatio;
 use crate::stats::mean;
 use crate::{Cost, FORESIGHT};
 
 /// Costs are listed for the card that the launches were traced on.
 const LISTED_GPU: &str = "h100";
+/// A model on samples is timed apart from itself on whole launches.
+pub(crate) const SAMPLED: &str = ", sampled";
 /// Two sizes fit any power law.
 const LEAST_SIZES: usize = 3;
 
@@ -23,6 +26,7 @@ pub(crate) struct PeerSpeed {
     /// By model, and then by rising size.
     pub(crate) costs: Vec<LaunchCost>,
     pub(crate) growth: Vec<Growth>,
+    pub(crate) sampling: Vec<SamplingError>,
 }
 
 /// What one model spent on one launch.
@@ -55,6 +59,8 @@ impl Growth {
 
 /// A result that has a time, with what its input cost to collect.
 struct Timed<'a> {
+    /// With [`SAMPLED`] after it if it was given a sample.
+    model: String,
     result: &'a Simulated,
     time: &'a SimulatedTime,
     launch: &'a TracedLaunch,
@@ -64,11 +70,11 @@ struct Timed<'a> {
 impl PeerSpeed {
     /// The embedded figures, if there are any.
     pub(crate) fn recorded() -> Option<Self> {
-        Self::of(
-            recorded::simulations(),
-            recorded::traces(),
-            profile_collection_ns,
-        )
+        let (results, launches) = (recorded::simulations(), recorded::traces());
+        Some(Self {
+            sampling: SamplingError::all(&recorded::sampling_checks()),
+            ..Self::of(results, launches, profile_collection_ns)?
+        })
     }
 
     fn of(
@@ -77,22 +83,26 @@ impl PeerSpeed {
         profiling_ns: fn(&TracedLaunch) -> Option<f64>,
     ) -> Option<Self> {
         let machine = &results.first()?.machine;
+        let profiling: Vec<_> = launches.iter().map(profiling_ns).collect();
         let timed: Vec<_> = (results.iter())
             .filter(|result| result.machine == *machine)
             .filter_map(|result| {
-                let launch = launches.iter().find(|launch| result.is_of(launch))?;
+                let place = launches.iter().position(|launch| result.is_of(launch))?;
+                let launch = &launches[place];
                 let time = result.result.as_ref().ok()?;
                 let cost = Cost {
                     model_ns: time.model_ns,
                     further_ns: time.further_ns,
                     // ForeSight reads a profile, and the others the trace.
                     collection_ns: match &*result.model {
-                        FORESIGHT => profiling_ns(launch),
+                        FORESIGHT => profiling[place],
                         _ => launch.collection_ns,
                     },
                     recorded: true,
                 };
+                let is_sampled = launch.is_sample && result.model != FORESIGHT;
                 Some(Timed {
+                    model: [&*result.model, if is_sampled { SAMPLED } else { "" }].concat(),
                     result,
                     time,
                     launch,
@@ -112,6 +122,7 @@ impl PeerSpeed {
             ratios: pairs.filter_map(|pair| ratio(&timed, pair)).collect(),
             growth: growth(&costs),
             costs,
+            sampling: Vec::new(),
         })
     }
 }
@@ -120,16 +131,17 @@ fn profile_collection_ns(traced: &TracedLaunch) -> Option<f64> {
     (recorded::profiles().iter())
         .filter(|recorded| recorded.set == traced.set)
         .flat_map(|recorded| &recorded.profile.launches)
-        .filter(|launch| (&launch.workload, &launch.size) == (&traced.workload, &traced.size))
+        .filter(|launch| traced.is([&traced.set, &launch.workload, &launch.kernel, &launch.size]))
         .find_map(|launch| launch.collection_ns)
 }
 
 /// Ours in the registry's order, and then the simulators from the lighter to the heavier.
-fn models<'a>(timed: &[Timed<'a>]) -> Vec<&'a str> {
-    let mut models: Vec<_> = timed.iter().map(|timed| &*timed.result.model).collect();
-    models.sort_by_key(|&model| {
+fn models<'a>(timed: &'a [Timed]) -> Vec<&'a str> {
+    let mut models: Vec<_> = timed.iter().map(|timed| &*timed.model).collect();
+    models.sort_by_key(|&label| {
+        let model = label.trim_end_matches(SAMPLED);
         let place = registry::all().iter().position(|own| own.name() == model);
-        (place.unwrap_or(usize::MAX), std::cmp::Reverse(model))
+        (place.unwrap_or(usize::MAX), std::cmp::Reverse(model), label)
     });
     models.dedup();
     models
@@ -139,20 +151,12 @@ fn ratio(timed: &[Timed], models: [&str; 2]) -> Option<SpeedRatio> {
     let of = |model| {
         timed
             .iter()
-            .filter(move |timed| timed.result.model == model)
-    };
-    let same_case = |a: &Simulated, b: &Simulated| {
-        (&a.gpu, &a.config, a.clocks) == (&b.gpu, &b.config, b.clocks)
+            .filter(move |timed| timed.model == model)
     };
     let shared: Vec<_> = of(models[0])
         .filter_map(|first| {
-            let mut others = of(models[1]).filter(|other| other.launch == first.launch);
-            Some((
-                first.cost,
-                others
-                    .find(|other| same_case(first.result, other.result))?
-                    .cost,
-            ))
+            let second = of(models[1]).find(|other| other.result.is_beside(first.result))?;
+            Some((first.cost, second.cost))
         })
         .collect();
     SpeedRatio::of(models, &shared)
@@ -160,10 +164,10 @@ fn ratio(timed: &[Timed], models: [&str; 2]) -> Option<SpeedRatio> {
 
 fn costs(timed: &[Timed], model: &str) -> Vec<LaunchCost> {
     let is_listed = |result: &Simulated| {
-        result.model == model && result.gpu == LISTED_GPU && result.config.settings().is_empty()
+        result.gpu == LISTED_GPU && result.config.settings().is_empty()
     };
     let mut costs: Vec<_> = (timed.iter())
-        .filter(|timed| is_listed(timed.result))
+        .filter(|timed| timed.model == model && is_listed(timed.result))
         .map(|Timed { launch, time, .. }| LaunchCost {
             model: model.into(),
             set: launch.set.clone(),
@@ -237,6 +241,7 @@ mod tests {
                 ..SimulatedTime::default()
             }),
             build: String::new(),
+            configuration: String::new(),
             machine: machine.into(),
         }
     }

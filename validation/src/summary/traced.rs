@@ -35,36 +35,21 @@ pub(crate) fn most_detailed<'a>(
         .find(|(_, cases)| !cases.is_empty())
 }
 
-/// The most detailed model's place, and the cases that both it and the first model predicted.
-pub(crate) fn shared_with_first(
-    scored: &[&CaseResult],
-    models: &[String],
-) -> Option<(usize, Group)> {
-    let (peer, cases) = most_detailed(scored, models).filter(|(peer, _)| *peer > 0)?;
-    let shared = only(&cases, |case| {
-        case.predicted(0).and(case.predicted(peer)).is_some()
-    });
-    (!shared.is_empty()).then(|| (peer, Group::new("", Weight::Case, &shared, models)))
-}
-
-/// The most detailed model's cases, then those by target, and then every traced case if that is more.
+/// The most detailed model's cases, and then every traced case by GPU, whole and partitioned.
 pub(super) fn groups(scored: &[&CaseResult], models: &[String]) -> Vec<Group> {
     let Some((model, cases)) = most_detailed(scored, models) else {
         return Vec::new();
     };
     let whole = |name: String, cases: &[&CaseResult]| Group::new(name, Weight::Case, cases, models);
     let mut groups = vec![whole(format!("{}’s cases", models[model]), &cases)];
-    groups.extend(Group::split(
-        &cases,
-        models,
-        |case| (gpu_order(case), case.key.config.len(), &case.key.config),
-        |case| {
-            format!("on {} {}", case.key.gpu, case.key.config)
-                .trim()
-                .into()
-        },
-    ));
     let all = asked(scored, &readers(models));
+    let is_changed = |case: &CaseResult| !case.key.config.is_empty();
+    let name = |case: &CaseResult| match is_changed(case) {
+        true => format!("all on {}, partitions", case.key.gpu),
+        false => format!("all on {}", case.key.gpu),
+    };
+    let target = |case| (gpu_order(case), is_changed(case));
+    groups.extend(Group::split(&all, models, target, name));
     if all.len() > cases.len() {
         groups.push(whole("all traced cases".into(), &all));
     }

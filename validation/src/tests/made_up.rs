@@ -33,6 +33,7 @@ pub(super) fn case(gpu: &str, program: &str, truth_ns: f64, predicted_ns: &[f64]
         program: program.into(),
         role: Role::Scored,
         truth: Some(Truth {
+            counters: Default::default(),
             time_ns: truth_ns,
             matching: Match::Kernel,
             origin: "test".into(),

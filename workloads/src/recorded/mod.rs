@@ -8,6 +8,7 @@
 //! | `inference/` | published times of LLM jobs, with their models' dimensions and request lengths |
 //! | `inference/runs/` | whole runs of an LLM engine: timelines, profiles and measured times |
 //! | `origins.toml` | who measured them and how |
+//! | `published/accel-sim.csv` | the table behind the error that Accel-Sim's authors published |
 //! | `scan/GPU.csv` | times of the scan ladder beside CUB and a copy |
 //! | `traces/` | the traced launches and their table |
 //! | `simulations/MODEL/` | each configuration's results on those launches |
@@ -18,6 +19,7 @@ mod counters;
 pub mod inference;
 pub mod ladder;
 mod profiles;
+pub mod published;
 pub mod runs;
 mod simulations;
 mod time;
@@ -30,8 +32,10 @@ use serde::{Deserialize, Serialize};
 
 pub use counters::{counter_cells, counter_columns, read_counters};
 pub use profiles::{RecordedProfile, profiles};
-pub use simulations::{Simulated, SimulatedTime, TRACES_TABLE, TracedLaunch, simulations, traces};
-pub use time::{Config, FULL_SIZE, Match, MeasuredTime, TruthClocks, TruthKind, program_of};
+pub use simulations::{
+    Simulated, SimulatedTime, TRACES_TABLE, TracedLaunch, sampling_checks, simulations, traces,
+};
+pub use time::{ALL_LAUNCHES, Config, FULL_SIZE, Match, MeasuredTime, TruthClocks, TruthKind, program_of};
 pub use times_file::{read_placed_times, read_times, write_times};
 
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/data_files.rs"));

@@ -47,7 +47,7 @@ impl TracedLaunch {
             && (kernel == self.kernel || kernel.is_empty() || self.kernel.is_empty())
     }
 
-    /// The trace itself, if it is small enough to be embedded.
+    /// The trace itself, if it is embedded.
     pub fn trace(&self) -> Option<&'static Trace> {
         static TRACES: LazyLock<BTreeMap<&str, Trace>> = LazyLock::new(|| {
             files("traces")
@@ -110,6 +110,8 @@ pub struct Simulated {
 pub struct SimulatedTime {
     /// The launch's simulated duration.
     pub time_ns: f64,
+    /// The unit that limits it, if the model says.
+    pub bottleneck: String,
     /// Whether the trace was sampled or adapted.
     pub note: String,
     /// Those that the model gives.
@@ -124,7 +126,7 @@ pub struct SimulatedTime {
 
 type Cell = fn(&Simulated) -> String;
 
-const COLUMNS: [(&str, Cell); 17] = [
+const COLUMNS: [(&str, Cell); 18] = [
     ("version", |_| FORMAT_VERSION.to_string()),
     ("model", |s| s.model.clone()),
     ("set", |s| s.set.clone()),
@@ -137,12 +139,8 @@ const COLUMNS: [(&str, Cell); 17] = [
     ("model_ns", |s| s.whole(|t| Some(t.model_ns))),
     ("further_ns", |s| s.whole(|t| Some(t.further_ns))),
     ("peak_memory_bytes", |s| s.whole(|t| t.peak_memory_bytes)),
-    ("note", |s| {
-        s.result
-            .as_ref()
-            .map(|t| t.note.clone())
-            .unwrap_or_default()
-    }),
+    ("bottleneck", |s| s.result.clone().unwrap_or_default().bottleneck),
+    ("note", |s| s.result.clone().unwrap_or_default().note),
     ("failure", |s| s.result.clone().err().unwrap_or_default()),
     ("build", |s| s.build.clone()),
     ("configuration", |s| s.configuration.clone()),
@@ -153,6 +151,12 @@ impl Simulated {
     /// Whether this is about `launch`.
     pub fn is_of(&self, launch: &TracedLaunch) -> bool {
         (&self.set, &self.workload, &self.size) == (&launch.set, &launch.workload, &launch.size)
+    }
+
+    /// Whether this and `other` are of one launch on one target.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        (&self.workload, &self.size, &self.set) == (&other.workload, &other.size, &other.set)
+            && (&self.gpu, &self.config, self.clocks) == (&other.gpu, &other.config, other.clocks)
     }
 
     fn whole(&self, figure: fn(&SimulatedTime) -> Option<f64>) -> String {
@@ -205,6 +209,7 @@ impl Simulated {
 fn time(row: &Row) -> Result<SimulatedTime, SheetError> {
     Ok(SimulatedTime {
         time_ns: positive(row, "time_ns")?,
+        bottleneck: row.text("bottleneck").into(),
         note: row.text("note").into(),
         counters: read_counters(row, "")?,
         model_ns: positive(row, "model_ns")?,
@@ -248,11 +253,22 @@ pub fn traces() -> &'static [TracedLaunch] {
 
 /// Every recorded result: those of the simulators, and those of our own models on the same machine.
 pub fn simulations() -> &'static [Simulated] {
-    static RESULTS: LazyLock<Vec<Simulated>> = LazyLock::new(|| {
-        files("simulations")
-            .filter(|(name, _)| name.ends_with(".csv"))
-            .flat_map(|(name, bytes)| Simulated::read(bytes, name).expect("the tests read it"))
-            .collect()
-    });
+    static RESULTS: LazyLock<Vec<Simulated>> = LazyLock::new(|| results("simulations"));
     &RESULTS
+}
+
+/// A model's results on a whole trace and on a sample of it, for each launch and GPU that has both.
+pub fn sampling_checks() -> Vec<[Simulated; 2]> {
+    let sampled = results("sampling/sampled");
+    let pair = |whole: Simulated| {
+        let is_same = |other: &&Simulated| other.model == whole.model && other.is_beside(&whole);
+        let sampled = sampled.iter().find(is_same)?.clone();
+        Some([whole, sampled])
+    };
+    results("sampling/whole").into_iter().filter_map(pair).collect()
+}
+
+fn results(folder: &str) -> Vec<Simulated> {
+    let read = |(name, bytes)| Simulated::read(bytes, name).expect("the tests read it");
+    files(folder).flat_map(read).collect()
 }

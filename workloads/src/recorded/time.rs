@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 /// The size of a workload that names none.
 pub const FULL_SIZE: &str = "full";
 
+/// In place of a kernel's name: all of a workload's launches, summed.
+pub const ALL_LAUNCHES: &str = "*";
+
 /// Sets whose workloads come in families that share their code, named `FAMILY-VARIANT`.
 const FAMILY_SETS: [&str; 7] = [
     "suite", "pytorch", "fp8gemm", "library", "unseen", "rodinia", "sdk",
@@ -31,7 +34,8 @@ pub struct MeasuredTime {
     pub set: String,
     /// Its name in that set.
     pub workload: String,
-    /// The kernel's name, mangled or not. Empty stands for the workload's only kernel.
+    /// The kernel's name, mangled or not. Empty stands for the workload's only kernel, and
+    /// [`ALL_LAUNCHES`] for the whole program.
     pub kernel: String,
     /// Which of the workload's sizes ran, such as [`FULL_SIZE`].
     pub size: String,

@@ -1,5 +1,6 @@
 //! Predictions and stall stacks in the three formats.
 
+use foresight_models::counters::Counter;
 use foresight_models::model::{Prediction, Refusal, Stall};
 use foresight_models::profile::demangle;
 use foresight_reports::Table;
@@ -36,7 +37,9 @@ pub(super) fn print(
     format: Format,
 ) -> Outcome {
     let is_sweep = !args.targets.swept().is_empty();
+    let counters = || Counter::ALL.into_iter().filter(|_| args.counters);
     let titles = COLUMNS.into_iter().chain(is_sweep.then_some("config"));
+    let titles = titles.chain(counters().map(Counter::name));
     let columns = Vec::from_iter(titles.map(|name| format.title(name)));
     let row = |head: [Value; 2], answer: &Answer, prediction: &Result<Prediction, Refusal>| {
         let config = is_sweep.then(|| json!(answer.card.config.to_string()));
@@ -51,11 +54,15 @@ pub(super) fn print(
             Format::Table => demangle(answer.subject.kernel),
             _ => answer.subject.kernel.into(),
         };
-        row(
-            [json!(answer.subject.id), kernel.into()],
-            answer,
-            &answer.prediction,
-        )
+        let head = [json!(answer.subject.id), kernel.into()];
+        let mut row = row(head, answer, &answer.prediction);
+        row.extend(counters().map(|counter| match (counter, answer.counters.get(counter)) {
+            (Counter::DramBytes | Counter::WarpInstructions, count) => {
+                json!(count.map(|count| count.round() as u64))
+            }
+            (_, rate) => two_places(rate),
+        }));
+        row
     };
     match (args.explain, format) {
         (false, Format::Csv | Format::Json) => {
@@ -102,7 +109,9 @@ pub(super) fn print(
                     json!("total"),
                     json!(format!("{} launches", totalled.count())),
                 ];
-                row(head, answer, &totalled.at(place).map(|(sum, _)| sum))
+                let mut row = row(head, answer, &totalled.at(place).map(|(sum, _)| sum));
+                row.resize(columns.len(), Value::Null);
+                row
             };
             let totals = first
                 .enumerate()
@@ -159,14 +168,14 @@ fn stall_row(stall: &Stall) -> [Value; 4] {
     [
         json!(stall.cause),
         json!(stall.treatment),
-        cycles(stall.source_cycles),
-        cycles(Some(stall.target_cycles)),
+        two_places(stall.source_cycles),
+        two_places(Some(stall.target_cycles)),
     ]
 }
 
-/// Two places, as ncu gives stalls.
-fn cycles(cycles: Option<f64>) -> Value {
-    json!(cycles.map(|cycles| (cycles * 100.0).round() / 100.0))
+/// As ncu gives stalls and rates.
+fn two_places(figure: Option<f64>) -> Value {
+    json!(figure.map(|figure| (figure * 100.0).round() / 100.0))
 }
 
 fn print_stack(answer: &Answer) -> Outcome {
@@ -182,8 +191,8 @@ fn print_stack(answer: &Answer) -> Outcome {
     rows.push([
         json!("total"),
         Value::Null,
-        cycles(stalls.iter().map(|stall| stall.source_cycles).sum()),
-        cycles(Some(stalls.iter().map(|stall| stall.target_cycles).sum())),
+        two_places(stalls.iter().map(|stall| stall.source_cycles).sum()),
+        two_places(Some(stalls.iter().map(|stall| stall.target_cycles).sum())),
     ]);
     rows.print(Format::Table)
 }
