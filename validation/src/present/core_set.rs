@@ -32,7 +32,7 @@ pub(super) fn table(run: &Validation) -> Table {
     let mut table = Table::new(
         "MAPE (%) on the core set: other people’s kernels, drawn by a rule, on whole cards. Within a row every built-in model \
          predicted every kernel, and one that any of them refused is left out for all. The models that read traces are given a \
-         sample of each launch, traced on an H200.",
+         sample of each launch, traced on Hopper.",
         columns(&["GPU", "Truth", "Match"], &numbers),
     );
     let all_left_out = core.left_out.iter().sum();

@@ -214,7 +214,7 @@ pub(super) fn by_gpu_and_set(summary: &Summary) -> Table {
 
 pub(super) fn by_configuration(summary: &Summary) -> Table {
     by_group(
-        "MAPE (%) on SM partitions and at set clocks, by target and source. They are in no GPU's figure and not in the mean of GPUs.",
+        "MAPE (%) on SM partitions, by target and source. They are in no GPU's figure and not in the mean of GPUs.",
         "Configuration",
         named(&summary.by_configuration),
     )
