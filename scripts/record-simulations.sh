@@ -1,43 +1,58 @@
 #!/usr/bin/env bash
-# Rewrites workloads/data/simulations with your Accel-Sim and GCoM (docs/simulators.md), and times
-# our own models beside them. Simulations are cached, so a stopped run carries on.
+# Rewrites workloads/data/simulations and workloads/data/sampling with your Accel-Sim and GCoM
+# (docs/simulators.md), and times our own models beside them. Simulations are cached, so a stopped
+# run carries on.
 #
-# Usage: scripts/record-simulations.sh [TRACES]
-# TRACES holds launches.csv and traces [workloads/data/traces]. A launch whose trace is not there
-# keeps its earlier results.
+# Usage: scripts/record-simulations.sh
 #
 # MODELS                   the models to record [foresight interval gcom accel-sim]
 # FORESIGHT_GCOM_REVISION  the commit that your GCoM was built from, since it prints none
 set -euo pipefail
-
-traces=$(realpath "${1:-$(dirname "$0")/../workloads/data/traces}")
 cd "$(dirname "$0")/.."
 
-# Accel-Sim takes up to minutes a launch, so it gets these, and the other seven GPUs only the first four.
-simulated=({nbody,gemm-fp32,barrier,pipe-fp32,stencil-3d,reuse-l2,pipe-fp64,pipe-sfu,small-grid,bank-conflict,divergence,imbalance-ramp,gemm-tensor}/small)
-growing=(triad/first-{64,256,1024}-blocks)
-ladder=(scan-{copy,hierarchical-tiles,tile-offsets,hierarchical-add,reduce-sums,reduce-scan,chained,lookback,pipelined}/small)
+core=(hecbench pytorch polybench rodinia sdk)
+# Accel-Sim takes minutes for a whole launch, so of our own kernels it gets only the scan ladder.
+ladder=(suite/scan-{copy,hierarchical-tiles,tile-offsets,hierarchical-add,reduce-sums,reduce-scan,chained,lookback,pipelined})
+# The H20 has no time of a traced launch. One shape of each operator lets `--reference` reach it.
+h20=(pytorch/{{add,div,gelu,mulu,relu,tanh}-16384x2560,ln-16384x1600,pow-32768x2048,softmax-20480x1024})
+# The sizes of micro/triad show how a model's cost grows.
+growing=(micro/triad/first-{64,256,1024}-blocks)
+check_warps=1024
 
 cargo build --release --quiet --package foresight-runners --example record_simulations
+recorder=${CARGO_TARGET_DIR:-target}/release/examples/record_simulations
+traces=$(mktemp -d)
+trap 'rm -r "$traces"' EXIT
+ln -s "$PWD"/workloads/data/traces/* "$PWD"/workloads/traces/*.xz "$traces"
+
 record() {
-    "${CARGO_TARGET_DIR:-target}/release/examples/record_simulations" "$traces" workloads/data/simulations "$@"
+    "$recorder" "$traces" workloads/data/simulations "$model" "$@"
+}
+
+check_sampling() {
+    "$recorder" workloads/traces/sampling workloads/data/sampling/whole "$model" "$@"
+    SAMPLE_WARPS=$check_warps "$recorder" workloads/traces/sampling workloads/data/sampling/sampled "$model" "$@"
 }
 
 for model in ${MODELS:-foresight interval gcom accel-sim}; do
-    chosen=()
-    targets=(h100 h200 h200:sm_count=16)
+    [[ $model != gcom ]] || : "${FORESIGHT_GCOM_REVISION:?give the commit of your GCoM}"
+    rm -rf workloads/data/{simulations,sampling/whole,sampling/sampled}/"$model"
+    if [[ $model == accel-sim ]]; then
+        record cards "${core[@]}"
+        record h100 "${ladder[@]}"
+    else
+        record cards
+    fi
+    record h100 "${growing[@]}"
+    record h20 "${h20[@]}"
     case $model in
-    gcom) : "${FORESIGHT_GCOM_REVISION:?give the commit of your GCoM}" ;;
-    interval) targets=(h100 h200 {h100,h200}:sm_count={16,32,48,64,80,112}) ;;
-    accel-sim)
-        chosen=("${simulated[@]}")
-        record "$model" h100 "${growing[@]}" "${ladder[@]}"
+    interval)
+        record partitions
+        for gpu in v100 t4 rtx3080 a100 l4 h100; do check_sampling "$gpu"; done
+        ;;
+    gcom | accel-sim)
+        check_sampling t4
+        check_sampling v100
         ;;
     esac
-    for target in "${targets[@]}"; do
-        record "$model" "$target" "${chosen[@]}"
-    done
-    for target in v100 t4 rtx3080 a10 a100 l4 h20; do
-        record "$model" "$target" "${simulated[@]:0:4}"
-    done
 done

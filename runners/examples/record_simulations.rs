@@ -1,7 +1,7 @@
 //! Records one model's results on the traced launches, for `workloads/data/simulations/`.
 //!
 //! ```text
-//! record_simulations TRACES OUT MODEL TARGETS [SET[/WORKLOAD]]...
+//! record_simulations TRACES OUT MODEL TARGETS [SET[/WORKLOAD[/SIZE]]]...
 //! ```
 //!
 //! `TRACES` is a folder with `launches.csv` and traces. `TARGETS` is `cards` for each whole card on
@@ -34,13 +34,13 @@ const TIMING: Duration = Duration::from_millis(20);
 fn main() -> Result<(), Failure> {
     let args: Vec<_> = std::env::args().skip(1).collect();
     let [traces, out, model, targets, chosen @ ..] = &args[..] else {
-        return Err("usage: TRACES OUT MODEL TARGETS [SET[/WORKLOAD]]...".into());
+        return Err("usage: TRACES OUT MODEL TARGETS [SET[/WORKLOAD[/SIZE]]]...".into());
     };
     let table = Path::new(traces).join(recorded::TRACES_TABLE);
     let mut launches = TracedLaunch::read(File::open(&table)?, &table.display().to_string())?;
     launches.retain(|launch| {
-        let names = [launch.set.clone(), format!("{}/{}", launch.set, launch.workload)];
-        chosen.is_empty() || names.iter().any(|name| chosen.contains(name))
+        let path = format!("{}/{}/{}/", launch.set, launch.workload, launch.size);
+        chosen.is_empty() || (chosen.iter()).any(|name| path.starts_with(&format!("{name}/")))
     });
     let mut work = Vec::new();
     for launch in launches {

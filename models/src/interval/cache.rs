@@ -30,9 +30,13 @@ impl Line {
         (self.filled_in, self.filled_from) = (round, source);
     }
 
+    pub(super) fn is_filling(&self, round: u32) -> bool {
+        self.filled_in == round
+    }
+
     /// How far away the data of a hit is, in a cache at `level`.
     pub(super) fn distance(&self, round: u32, level: Level) -> Level {
-        if self.filled_in == round {
+        if self.is_filling(round) {
             level.max(self.filled_from)
         } else {
             level

@@ -12,6 +12,10 @@ const LINE_GROUPS: usize = 4096;
 /// A warp that never waits for memory is still held up after about this many accesses.
 const MAX_ACCESSES_PER_EPOCH: u32 = 16;
 
+/// Local memory belongs to a place for a warp on the GPU, and later warps reuse it. This is about
+/// as many places as the largest GPUs have.
+pub(super) const LOCAL_FRAMES: u64 = 8192;
+
 /// A site, with what all its executions asked of the caches.
 #[derive(Debug)]
 pub(super) struct Code {
@@ -21,6 +25,8 @@ pub(super) struct Code {
     pub scattered_lines: u64,
     pub sectors: u64,
     pub packets: u64,
+    /// Whether it reaches into another block's shared memory.
+    pub is_remote: bool,
 }
 
 #[derive(Debug)]
@@ -35,6 +41,7 @@ pub(super) struct Digest {
     /// What all threads store beyond shared memory.
     pub stored_bytes: u64,
     pub warp_instructions: u64,
+    local_frames: u64,
 }
 
 /// The warp that is being read.
@@ -50,7 +57,8 @@ struct Warp {
 }
 
 impl Digest {
-    pub(super) fn of(trace: &Trace) -> Result<Self, TraceError> {
+    /// The warps take turns at `local_frames` frames of local memory.
+    pub(super) fn of(trace: &Trace, local_frames: u64) -> Result<Self, TraceError> {
         let mut reader = trace.open()?;
         let warps_per_block = reader.header().block_shape().warps();
         let mut digest = Self {
@@ -61,6 +69,7 @@ impl Digest {
             atomic_packets: vec![0; LINE_GROUPS],
             stored_bytes: 0,
             warp_instructions: 0,
+            local_frames,
         };
         let (mut steps, mut footprint) = (Vec::new(), Footprint::default());
         let (mut warp, mut length) = (Warp::new(0, 0, 0), 0);
@@ -113,6 +122,7 @@ impl Digest {
                 scattered_lines: 0,
                 sectors: 0,
                 packets: 0,
+                is_remote: false,
             });
         }
         let operation = &self.code[site.id as usize].operation;
@@ -124,7 +134,7 @@ impl Digest {
         };
         warp.count(operation, step.active);
         if let Kind::Memory(access) = operation.kind {
-            footprint.measure(access, instruction, &self.header, warp.place);
+            footprint.measure(access, instruction, &self.header, warp.place % self.local_frames);
             if !footprint.requests.is_empty() {
                 warp.start_access(operation);
                 if access.direction == Direction::Store {
@@ -165,6 +175,7 @@ impl Digest {
             });
         }
         code.packets += packets;
+        code.is_remote |= footprint.is_remote;
         code.scattered_lines += footprint.scattered_lines();
         packets
     }

@@ -13,10 +13,8 @@ const TAGS_PER_PASS: usize = 4;
 
 /// The size of the windows through which generic addresses reach shared and local memory.
 const WINDOW_BYTES: u64 = 1 << 24;
-
-/// Local memory belongs to a place for a warp on the GPU, and later warps reuse it. This is about
-/// as many places as the largest GPUs have.
-const LOCAL_FRAMES: u64 = 8192;
+/// The blocks of a cluster have such a window each, one after another.
+const CLUSTER_BLOCKS: u64 = 16;
 
 /// Requests farther apart than this fall in different rows of DRAM.
 const DRAM_ROW_BYTES: u64 = 2048;
@@ -38,36 +36,41 @@ pub(super) struct Footprint {
     pub requests: Vec<WarpAccess>,
     /// Passes through the L1 array.
     pub passes: u32,
+    /// Whether it is of another block's shared memory.
+    pub is_remote: bool,
     sorted: Vec<u64>,
 }
 
 impl Footprint {
+    /// `frame` numbers the warp's local memory.
     pub(super) fn measure(
         &mut self,
         access: Access,
         instruction: &Instruction,
         header: &Header,
-        warp: u64,
+        frame: u64,
     ) {
         self.requests.clear();
-        self.passes = 0;
+        (self.passes, self.is_remote) = (0, false);
         let addresses = instruction.addresses;
         let Some(&first) = addresses.first() else {
             return;
         };
-        let within = |base: u64| base != 0 && first.wrapping_sub(base) < WINDOW_BYTES;
+        let window = |base: u64| (base != 0).then(|| first.wrapping_sub(base) / WINDOW_BYTES);
+        let rank = window(header.shared_base).filter(|&rank| rank < CLUSTER_BLOCKS);
         let space = match access.space {
-            Space::Generic if within(header.shared_base) => Space::Shared,
-            Space::Generic if within(header.local_base) => Space::Local,
+            Space::Generic if window(header.local_base) == Some(0) => Space::Local,
+            Space::Generic if rank.is_some() => Space::Shared,
             space => space,
         };
+        self.is_remote = space != access.space && space == Space::Shared && rank > Some(0);
         if space == Space::Shared {
             self.passes = bank_passes(access, addresses);
             return;
         }
         self.sorted.clear();
         let bytes = if space == Space::Local {
-            self.interleave_local(access, instruction, warp);
+            self.interleave_local(access, instruction, frame);
             WORD_BYTES
         } else {
             self.sorted.extend_from_slice(addresses);
@@ -93,8 +96,8 @@ impl Footprint {
     }
 
     /// A warp's local memory holds the first word of all its threads, then the second, and so on.
-    fn interleave_local(&mut self, access: Access, instruction: &Instruction, warp: u64) {
-        let frame = (1 << 63) | ((warp % LOCAL_FRAMES) << 32);
+    fn interleave_local(&mut self, access: Access, instruction: &Instruction, frame: u64) {
+        let frame = (1 << 63) | (frame << 32);
         for word in 0..u64::from(access.registers) {
             let lanes = (0..32).filter(|lane| instruction.mask >> lane & 1 == 1);
             self.sorted

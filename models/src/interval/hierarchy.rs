@@ -20,6 +20,9 @@ pub(super) struct Outcome {
     /// Sectors read from DRAM, and written back to it, for each sector asked for.
     pub dram_reads: f64,
     pub dram_writes: f64,
+    /// The share of its reads from DRAM whose line's other half is read with it, as by the block
+    /// with the next tile. Those are not scattered, however far apart one warp's lines are.
+    pub completed: f64,
     /// The share of its sectors that it writes while L2 has nothing of them.
     write_misses: f64,
     /// The shares of its executions that wait for each [`Level`]. A warp's data returns in order,
@@ -36,6 +39,9 @@ struct Counts {
     dram_reads: u32,
     dram_writes: u32,
     write_misses: u32,
+    fetches: u32,
+    /// Fetches of a line whose other half is on its way.
+    second_fetches: u32,
     waits_for: [u32; 4],
 }
 
@@ -132,6 +138,7 @@ impl Counts {
             sectors_to_l2: to_l2(self.sectors_to_l2, sectors),
             dram_reads: f64::from(self.dram_reads) / sectors,
             dram_writes: f64::from(self.dram_writes) / sectors,
+            completed: (2.0 * f64::from(self.second_fetches) / f64::from(self.fetches.max(1))).min(1.0),
             write_misses: (f64::from(self.write_misses) / sectors).min(1.0),
             waits_for: match executions {
                 0 if leaves_sm => [0.0, 1.0, 0.0, 0.0],
@@ -275,11 +282,14 @@ impl L2<'_> {
         let missing = sectors & !line.valid;
         // DRAM is read 64 bytes at a time: both sectors of a pair.
         let fetched = (missing | (missing & 0b0101) << 1 | (missing & 0b1010) >> 1) & !line.valid;
+        let is_second = fetched != 0 && line.is_filling(round);
         if fetched != 0 {
             line.fill(fetched, round, Level::Dram);
         }
         let level = line.distance(round, level);
         self.counts.dram_reads += fetched.count_ones();
+        self.counts.fetches += u32::from(fetched != 0);
+        self.counts.second_fetches += u32::from(is_second);
         level
     }
 

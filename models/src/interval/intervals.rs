@@ -6,9 +6,10 @@
 
 use super::clusters::{Representative, Step};
 use super::digest::Digest;
-use super::machine::{BRANCH_CYCLES, JUMP_CYCLES, Machine, PREDICATE_LATENCY_CYCLES};
+use super::machine::{BRANCH_CYCLES, JUMP_CYCLES, Machine, OTHER_PIPE_CYCLES, PREDICATE_LATENCY_CYCLES};
 use super::memory::{Demands, Memory, Unit};
-use super::opcode::{Kind, Operation, Pipe};
+use super::opcode::{Direction, Kind, Operation, Pipe};
+use super::registers::RegisterFile;
 
 /// Longer runs are cut, so that the warps of a sub-core take turns.
 const MAX_INSTRUCTIONS: f32 = 32.0;
@@ -29,6 +30,8 @@ pub(super) struct Interval {
     pub waits: [Option<u8>; QUEUES],
     pub transfer: Option<Transfer>,
     pub instructions: f32,
+    /// For which they hold the scheduler.
+    pub issue_cycles: f32,
     /// The interval's length if the warp had its sub-core to itself.
     pub solo_cycles: f32,
     /// The part of that spent waiting for a pipe that the warp itself keeps busy.
@@ -113,7 +116,9 @@ struct Cutter<'a> {
     open: Interval,
     opened_at: f64,
     next_issue: f64,
-    ready_at: [f64; 256],
+    registers: RegisterFile<'a>,
+    /// When each register's value is ready, and the pipe that it comes from.
+    ready_at: [(f64, Option<Pipe>); 256],
     predicate_ready_at: f64,
     pipe_free_at: [f64; Pipe::COUNT],
     /// The queue and the number of the transfer that last wrote each register.
@@ -122,6 +127,9 @@ struct Cutter<'a> {
     /// The last transfer of each group of asynchronous copies.
     copy_groups: Vec<usize>,
     after_fence: bool,
+    /// The lines that the warp has loaded since it last waited for all its loads, and the last load.
+    lines_in_flight: u32,
+    last_load: usize,
     transfer_wait_cycles: f64,
     demands: Demands,
 }
@@ -135,22 +143,25 @@ impl<'a> Cutter<'a> {
             open: Interval::default(),
             opened_at: 0.0,
             next_issue: 0.0,
-            ready_at: [0.0; 256],
+            registers: RegisterFile::default(),
+            ready_at: [(0.0, None); 256],
             predicate_ready_at: 0.0,
             pipe_free_at: [0.0; Pipe::COUNT],
             loaded_by: [(0, 0); 256],
             queues: Default::default(),
             copy_groups: Vec::new(),
             after_fence: false,
+            lines_in_flight: 0,
+            last_load: 0,
             transfer_wait_cycles: 0.0,
             demands: Demands::default(),
         }
     }
 
-    fn issue(&mut self, step: Step, operation: &Operation, jumps: bool) {
+    fn issue(&mut self, step: Step, operation: &'a Operation, jumps: bool) {
         let kind = operation.kind;
         let (pipe, latency) = self.machine.execution(kind);
-        let operands_at = self.operands_ready_at(operation);
+        let operands_at = self.operands_ready_at(operation, pipe.map(|(pipe, _)| pipe));
         let now = pipe.map_or(operands_at, |(pipe, _)| {
             operands_at.max(self.pipe_free_at[pipe as usize])
         });
@@ -168,6 +179,7 @@ impl<'a> Cutter<'a> {
             self.open.waits = waits;
         }
         self.open.instructions += 1.0;
+        self.open.issue_cycles += self.registers.issue_cycles(&operation.reads);
         self.open.ends_at_barrier = step.active && kind == Kind::Barrier;
         if let Some((pipe, cycles)) = pipe {
             self.occupy(pipe, cycles, now);
@@ -178,7 +190,7 @@ impl<'a> Cutter<'a> {
             (0, 0)
         };
         for &register in &operation.writes {
-            self.ready_at[usize::from(register)] = now + latency;
+            self.ready_at[usize::from(register)] = (now + latency, pipe.map(|(pipe, _)| pipe));
             if step.active {
                 self.loaded_by[usize::from(register)] = source;
             }
@@ -197,11 +209,11 @@ impl<'a> Cutter<'a> {
             };
     }
 
-    fn operands_ready_at(&self, operation: &Operation) -> f64 {
-        let registers = operation
-            .reads
-            .iter()
-            .map(|&register| self.ready_at[usize::from(register)]);
+    fn operands_ready_at(&self, operation: &Operation, pipe: Option<Pipe>) -> f64 {
+        let registers = operation.reads.iter().map(|&register| {
+            let (at, from) = self.ready_at[usize::from(register)];
+            at + if from == pipe { 0.0 } else { OTHER_PIPE_CYCLES }
+        });
         let ready_at = registers.fold(self.next_issue, f64::max);
         match operation.kind {
             Kind::Branch => ready_at.max(self.predicate_ready_at),
@@ -253,7 +265,15 @@ impl<'a> Cutter<'a> {
     }
 
     fn start_transfer(&mut self, step: Step, kind: Kind, now: f64) -> (usize, usize) {
-        let (latency_cycles, demands) = self.memory.transfer(step);
+        let global = self.queues[GLOBAL_QUEUE];
+        if global.awaited >= self.last_load {
+            self.lines_in_flight = 0;
+        }
+        if step.lines > 0 && !matches!(kind, Kind::Memory(access) if access.direction == Direction::Store) {
+            self.lines_in_flight = self.lines_in_flight.saturating_add(step.lines.into());
+            self.last_load = global.started + 1;
+        }
+        let (latency_cycles, demands) = self.memory.transfer(step, self.lines_in_flight);
         let is_global = step.lines > 0 || matches!(kind, Kind::Texture | Kind::Fence);
         let index = if is_global {
             GLOBAL_QUEUE

@@ -14,6 +14,10 @@ use crate::model::{Refusal, Target};
 /// A unit that is busy for less than this share of the time is not called the bottleneck.
 const SATURATED: f64 = 0.5;
 
+/// From cold caches the first access finds no translation, and the last two levels of the page table
+/// come from DRAM, one after the other. This is an estimate.
+const PAGE_WALK_READS: f64 = 2.0;
+
 pub(super) struct TracedLaunch {
     pub time_ns: f64,
     pub clock_ghz: f64,
@@ -41,7 +45,10 @@ impl TracedLaunch {
             run = Run::on(digest, &machine, &outcomes);
         }
         // Before its first instruction that needs them, an SM fetches the kernel's arguments.
-        let cycles = machine.l2_latency_cycles() + run.cycles;
+        let mut cycles = machine.l2_latency_cycles() + run.cycles;
+        if digest.code.iter().any(|code| code.lines > 0) {
+            cycles += PAGE_WALK_READS * (machine.l2_latency_cycles() + machine.miss_cycles());
+        }
         let time_ns = machine.p.launch_overhead_ns + cycles / machine.clock_ghz;
         Ok(Self {
             time_ns,

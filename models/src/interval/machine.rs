@@ -17,6 +17,8 @@ const MATRIX_LATENCY_CYCLES: f64 = 8.0;
 const MATRIX_OPERATIONS_PER_CYCLE: f64 = 256.0;
 /// The share of Hopper's tensor rate that `mma.sync` reaches; only `wgmma` reaches all of it.
 const HOPPER_WARP_MMA_SHARE: f64 = 0.63;
+/// A result reaches its own pipe this much sooner than any other unit.
+pub(super) const OTHER_PIPE_CYCLES: f64 = 1.0;
 /// From a comparison to a branch that tests it.
 pub(super) const PREDICATE_LATENCY_CYCLES: f64 = 13.0;
 /// From a branch to the next instruction, if that follows it in the code and if it does not.
@@ -200,6 +202,12 @@ impl Machine {
     pub(super) fn l2_latency_cycles(&self) -> f64 {
         let (p, in_sm) = (&self.p, self.p.sm_side_cycles());
         in_sm + self.beyond_sm((p.l2_latency_cycles - in_sm) * 1e3 / p.boost_clock_mhz)
+    }
+
+    /// What a miss in L2 adds to that. DRAM has a clock of its own.
+    pub(super) fn miss_cycles(&self) -> f64 {
+        let p = &self.p;
+        (p.dram_latency_cycles - p.l2_latency_cycles) * 1e3 / p.boost_clock_mhz * self.clock_ghz
     }
 
     /// The least time between the starts of two blocks anywhere on the GPU.

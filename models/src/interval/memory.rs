@@ -10,6 +10,16 @@ use crate::work::{SECTOR_BYTES, WARP, WAVEFRONT_BYTES};
 /// A texture unit filters four threads' samples a cycle.
 const TEXTURE_PASSES: f64 = 8.0;
 
+/// The slowest of n lines takes longer than one by this share of the latency × (√n − 1), for a hit
+/// in L2 and for what a miss adds. `scripts/interval/latency_tail.cu` measured it on an H100, up
+/// to 32 lines. A spread has an end, so no more count than twice that.
+const L2_TAIL: f64 = 0.035;
+const DRAM_TAIL: f64 = 0.12;
+const TAIL_LINES: f64 = 64.0;
+
+/// A load from another block's shared memory, on an H800 (Luo et al., IPDPS 2024).
+const REMOTE_SHARED_CYCLES: f64 = 180.0;
+
 /// A unit on the way to memory. The first three belong to an SM, the others to the whole GPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Unit {
@@ -73,7 +83,8 @@ impl<'a> Memory<'a> {
     }
 
     /// The unloaded latency of a step that goes through the load/store path, and its demands.
-    pub(super) fn transfer(&self, step: Step) -> (f64, Demands) {
+    /// With it, its warp has asked for `lines` since it last waited.
+    pub(super) fn transfer(&self, step: Step, lines: u32) -> (f64, Demands) {
         let (p, site) = (&self.machine.p, step.site as usize);
         let (mut demands, mut passes) = (Demands::default(), f64::from(step.passes).max(1.0));
         let latency = match self.digest.code[site].operation.kind {
@@ -81,9 +92,10 @@ impl<'a> Memory<'a> {
                 demands = self.traffic(site, access, step.lines.into(), step.packets.into());
                 match access.direction {
                     Direction::Store => p.l1_latency_cycles,
-                    _ => self.latency(&self.outcomes[site]),
+                    _ => self.latency(&self.outcomes[site], lines),
                 }
             }
+            Kind::Memory(_) if self.digest.code[site].is_remote => REMOTE_SHARED_CYCLES,
             Kind::Texture => {
                 passes = TEXTURE_PASSES;
                 self.machine.l2_latency_cycles()
@@ -122,7 +134,8 @@ impl<'a> Memory<'a> {
         let input_cycles = slice_cycles / f64::from(p.l2_slices);
         let output_cycles = read * SECTOR_BYTES * p.l2_clock_mhz / (self.machine.l2_gbps * 1e3);
         let l2_cycle = self.machine.cycles_per_l2_cycle();
-        let scattered = code.scattered_lines as f64 / code.lines.max(1) as f64;
+        let scattered =
+            code.scattered_lines as f64 / code.lines.max(1) as f64 * (1.0 - outcome.completed);
         // Repeated packets of an atomic touch no more sectors.
         let dram_sectors = packets * code.sectors as f64 / code.packets.max(1) as f64
             * (outcome.dram_reads + outcome.dram_writes)
@@ -150,10 +163,13 @@ impl<'a> Memory<'a> {
         demands
     }
 
-    fn latency(&self, outcome: &Outcome) -> f64 {
+    /// A warp waits for the slowest of its `lines`, and their latencies vary.
+    fn latency(&self, outcome: &Outcome, lines: u32) -> f64 {
         let (p, l2) = (&self.machine.p, self.machine.l2_latency_cycles());
-        let miss_ns = (p.dram_latency_cycles - p.l2_latency_cycles) * 1e3 / p.boost_clock_mhz;
-        let miss = miss_ns * self.machine.clock_ghz;
+        let miss = self.machine.miss_cycles();
+        let beyond_l1 = f64::from(lines) * outcome.lines_to_l2;
+        let tail = beyond_l1.clamp(1.0, TAIL_LINES).sqrt() - 1.0;
+        let (l2, miss) = (l2 * (1.0 + L2_TAIL * tail), miss * (1.0 + DRAM_TAIL * tail));
         let by_level = [p.l1_latency_cycles, l2, l2 + miss / 2.0, l2 + miss];
         let weighted = by_level.iter().zip(outcome.waits_for);
         weighted.map(|(cycles, share)| cycles * share).sum()

@@ -17,13 +17,14 @@ mod machine;
 mod memory;
 mod opcode;
 mod placement;
+mod registers;
 mod sample;
 mod sm;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use digest::Digest;
+use digest::{Digest, LOCAL_FRAMES};
 use launch::TracedLaunch;
 
 use crate::counters::Counters;
@@ -47,7 +48,7 @@ impl Model for IntervalModel {
         let trace = evidence.traced()?;
         let input = match Sample::of(trace).map_err(bad_input)? {
             Some(sample) => Input::Sample(sample, Mutex::default()),
-            None => Input::Whole(digest(trace)?),
+            None => Input::Whole(digest(trace, LOCAL_FRAMES)?),
         };
         let fold = evidence.held_out_program.map(fitting::fold_of);
         Ok(Box::new(Prepared { input, fold }))
@@ -58,8 +59,8 @@ fn bad_input(error: TraceError) -> Refusal {
     Refusal::BadInput(error.to_string())
 }
 
-fn digest(trace: &Trace) -> Result<Arc<Digest>, Refusal> {
-    let digest = Digest::of(trace).map_err(bad_input)?;
+fn digest(trace: &Trace, local_frames: u64) -> Result<Arc<Digest>, Refusal> {
+    let digest = Digest::of(trace, local_frames).map_err(bad_input)?;
     if digest.clusters.representatives.is_empty() {
         let problem = format!("{}: the trace holds no instruction", trace.name());
         return Err(Refusal::BadInput(problem));
@@ -69,8 +70,8 @@ fn digest(trace: &Trace) -> Result<Arc<Digest>, Refusal> {
 
 enum Input {
     Whole(Arc<Digest>),
-    /// With the digests of its runs so far, by their blocks. Many GPUs have the same runs.
-    Sample(Sample, Mutex<HashMap<u64, Arc<Digest>>>),
+    /// With the digests of its runs so far, by their blocks and resident warps. Many GPUs have the same runs.
+    Sample(Sample, Mutex<HashMap<(u64, u64), Arc<Digest>>>),
 }
 
 struct Prepared {
@@ -89,9 +90,10 @@ impl Prepared {
         let mut runs = Vec::new();
         for run in projection.runs() {
             let digests = || digests.lock().unwrap_or_else(PoisonError::into_inner);
-            let known = digests().get(&run.blocks).cloned();
-            let digest = known.map_or_else(|| digest(&run.trace), Ok)?;
-            digests().insert(run.blocks, digest.clone());
+            let key = (run.blocks, run.resident_warps);
+            let known = digests().get(&key).cloned();
+            let digest = known.map_or_else(|| digest(&run.trace, run.resident_warps), Ok)?;
+            digests().insert(key, digest.clone());
             let part = Target::new(&run.gpu, target.clocks);
             runs.push(TracedLaunch::on(&digest, &part, self.fold)?);
         }
@@ -150,7 +152,7 @@ impl Predictor for Prepared {
 /// # Errors
 /// If the trace cannot be read.
 pub fn representative_warp(trace: &Trace) -> Result<u64, TraceError> {
-    let warps = Digest::of(trace)?.clusters.representatives;
+    let warps = Digest::of(trace, LOCAL_FRAMES)?.clusters.representatives;
     let largest = warps
         .iter()
         .max_by_key(|warp| warp.members * warp.features.instructions);

@@ -216,7 +216,7 @@ impl<'a> Sm<'a> {
         let sub_core = &mut self.sub_cores[id % sub_cores];
         let instructions = f64::from(interval.instructions);
         let solo_end = now + f64::from(interval.solo_cycles);
-        let mut end = solo_end.max(sub_core.issue.serve(now, instructions));
+        let mut end = solo_end.max(sub_core.issue.serve(now, interval.issue_cycles.into()));
         for (pipe, &cycles) in sub_core.pipes.iter_mut().zip(&interval.pipe_cycles) {
             end = end.max(pipe.serve(now, cycles.into()));
         }

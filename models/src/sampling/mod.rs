@@ -39,6 +39,8 @@ pub struct Run {
     pub blocks: u64,
     /// Their length.
     pub warp_instructions: u64,
+    /// How many of their warps run at once.
+    pub resident_warps: u64,
     /// The part of the GPU that they run on.
     pub gpu: Gpu,
 }
@@ -104,6 +106,7 @@ impl Sample {
                 trace: self.first(blocks),
                 blocks,
                 warp_instructions: self.warp_instructions(blocks),
+                resident_warps: sms * wave * u64::from(shape.warps()),
                 gpu: part,
             }
         };
@@ -117,13 +120,15 @@ impl Sample {
 
     /// The L2 for a run of `blocks`. It holds what all blocks share, as the GPU's does once for
     /// all SMs, and as much of the rest as the GPU's holds of the launch's: so a short run writes
-    /// back as large a part of what it stores. It has room for one wave, if the SMs' `share` has.
+    /// back as large a part of what it stores. It has room for one wave, with its local
+    /// memory, if the SMs' `share` has.
     fn l2_mib(&self, gpu: &Gpu, share: f64, blocks: u64, wave_blocks: u64) -> f64 {
         let (shared_mib, block_mib) = self.footprint_mib();
         let whole_mib = gpu.parameters.l2_mib;
         let own_mib = whole_mib * blocks as f64 / self.launch().blocks as f64;
-        let wave_mib = (block_mib * wave_blocks as f64).min(whole_mib * share);
-        (shared_mib + own_mib.max(wave_mib)).min(whole_mib)
+        let (wave, share_mib) = (wave_blocks as f64, whole_mib * share);
+        let own_mib = own_mib.max(block_mib * wave) + self.local_mib() * wave;
+        (shared_mib + own_mib.min(share_mib)).min(whole_mib)
     }
 }
 

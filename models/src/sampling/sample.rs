@@ -5,8 +5,12 @@ use std::collections::{HashMap, HashSet};
 use crate::trace::{Header, Record, Trace, TraceError, WholeLaunch};
 
 const LINE_BYTES: u64 = 128;
-/// These do not reach L2, or have addresses that are each thread's own.
-const PRIVATE: [&str; 8] = ["LDS", "STS", "ATOMS", "LDSM", "STSM", "LDC", "LDL", "STL"];
+const LINE_MIB: f64 = LINE_BYTES as f64 / (1 << 20) as f64;
+const WORD_BYTES: u32 = 4;
+/// These do not reach L2.
+const IN_SM: [&str; 6] = ["LDS", "STS", "ATOMS", "LDSM", "STSM", "LDC"];
+/// A warp has a line for each word of a thread's local memory.
+const LOCAL: [&str; 2] = ["LDL", "STL"];
 const ATOMICS: [&str; 4] = ["ATOM", "ATOMG", "RED", "REDG"];
 
 /// A trace that holds some neighbouring blocks of a launch.
@@ -17,6 +21,7 @@ pub struct Sample {
     launch: WholeLaunch,
     /// Of the first 0, 1, 2… blocks.
     totals: Vec<Totals>,
+    local_words: usize,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -40,12 +45,17 @@ impl Sample {
         };
         let (mut lines, mut atomics) = (HashSet::new(), HashMap::<u64, u64>::new());
         let (mut totals, mut total, mut touched) = (Vec::new(), Totals::default(), Vec::new());
+        let mut local = HashSet::new();
         while let Some(record) = reader.next_record()? {
             match record {
                 Record::Block(_) => totals.push(total),
                 Record::Warp { instructions, .. } => total.warp_instructions += instructions,
                 Record::Instruction(one) if one.addresses.is_empty() => {}
-                Record::Instruction(one) if PRIVATE.contains(&one.site.mnemonic()) => {}
+                Record::Instruction(one) if IN_SM.contains(&one.site.mnemonic()) => {}
+                Record::Instruction(one) if LOCAL.contains(&one.site.mnemonic()) => {
+                    let first = one.addresses[0] / u64::from(WORD_BYTES);
+                    local.extend((first..).take(one.site.width_bytes.div_ceil(WORD_BYTES) as usize));
+                }
                 Record::Instruction(one) => {
                     touched.clear();
                     touched.extend(one.addresses.iter().map(|address| address / LINE_BYTES));
@@ -75,6 +85,7 @@ impl Sample {
             header,
             launch,
             totals,
+            local_words: local.len(),
         }))
     }
 
@@ -110,8 +121,12 @@ impl Sample {
     /// The memory that all blocks share, and what each adds to it.
     pub(super) fn footprint_mib(&self) -> (f64, f64) {
         let (shared, each) = self.growth(|totals| totals.distinct_lines);
-        let line_mib = LINE_BYTES as f64 / f64::from(1 << 20);
-        (shared * line_mib, each * line_mib)
+        (shared * LINE_MIB, each * LINE_MIB)
+    }
+
+    /// A block's local memory, which the next block in its place takes over.
+    pub(super) fn local_mib(&self) -> f64 {
+        self.local_words as f64 * f64::from(self.header.block_shape().warps()) * LINE_MIB
     }
 
     /// The launch's atomics on its busiest line.
