@@ -148,7 +148,7 @@ impl Recorder {
         let target = place.target();
         let (model, result, build, configuration) = match self {
             Self::Own(model) => {
-                let result = match timed(*model, &evidence(launch, trace), &target) {
+                let result = match timed(*model, &launch.evidence(trace), &target) {
                     Err(Refusal::NoInput(_)) => return Ok(None),
                     result => result.map_err(|refusal| refusal.to_string()),
                 };
@@ -207,24 +207,6 @@ fn simulated(
         peak_memory_bytes: Some(simulation.usage.peak_memory_bytes as f64),
     };
     Ok((Ok(time), simulation.build))
-}
-
-/// The trace, and the launch's embedded profile if it has one.
-fn evidence<'a>(launch: &'a TracedLaunch, trace: &'a Trace) -> Evidence<'a> {
-    let mut of_set = recorded::profiles().iter().filter(|p| p.set == launch.set);
-    let profiled = of_set.find_map(|recorded| {
-        let mut launches = recorded.profile.launches.iter();
-        let found =
-            launches.find(|l| {
-            let size = Some(&*l.size).filter(|size| !size.is_empty());
-            launch.is([&launch.set, &l.workload, &l.kernel, size.unwrap_or(recorded::FULL_SIZE)])
-        })?;
-        Some(Evidence::from_profile(found, &recorded.source))
-    });
-    let mut evidence = profiled.unwrap_or_default();
-    evidence.trace = Some(trace);
-    evidence.held_out_program = Some(recorded::program_of(&launch.set, &launch.workload));
-    evidence
 }
 
 fn timed(

@@ -237,11 +237,11 @@ mod tests {
 
     #[test]
     fn a_refused_impossible_or_missing_answer_is_a_failure() {
-        let reply = r#"{"predictions": [{"id": 1, "time_ns": 5}, {"id": 0, "note": "no FP8"}, {"id": 2, "time_ns": -1}]}"#;
+        let reply = r#"{"predictions": [{"id": 1, "time_ns": 5, "ipc": 2, "own": []}, {"id": 0, "note": "no FP8"}, {"id": 2, "time_ns": -1}]}"#;
         let outcomes = outcomes(reply, 4, Cost::default()).unwrap();
         assert_eq!(outcomes[0], Outcome::Failed("no FP8".into()));
         assert!(
-            matches!(&outcomes[1..], [Outcome::Predicted(p), Outcome::Failed(_), Outcome::Failed(_)] if p.time_ns == 5.0)
+            matches!(&outcomes[1..], [Outcome::Predicted(p), Outcome::Failed(_), Outcome::Failed(_)] if p.time_ns == 5.0 && p.counters.get(Counter::Ipc) == Some(2.0))
         );
     }
 
@@ -252,6 +252,7 @@ mod tests {
             (r#"{"version": 2, "predictions": []}"#, "version 2"),
             (r#"{"predictions": [{"id": 7}]}"#, "id 7 matches no case"),
             (r#"{"predictions": [{"id": 0}, {"id": 0}]}"#, "twice"),
+            (r#"{"predictions": [{"id": 0, "time_ns": 5, "l1_hit_percent": 101}]}"#, "`l1_hit_percent`"),
         ] {
             assert!(
                 outcomes(reply, 1, Cost::default())

@@ -2,6 +2,7 @@
 
 mod browser;
 mod changes;
+mod core_set;
 mod llm;
 mod made_up;
 mod merge;

@@ -3,11 +3,12 @@
 use std::sync::Mutex;
 
 use super::made_up::{case, results};
-use crate::{CaseResult, Outcome, Plan, Role, Selection, Summary, embedded_cases, run};
+use crate::{CaseResult, Outcome, Plan, Role, Selection, Subject, Summary, embedded_cases, run};
 use foresight_models::gpu::Clocks;
 use foresight_models::gpu::catalog::{self, NINE};
 use foresight_models::model::{Evidence, Model, Predictor, Refusal};
 use foresight_models::profile::{Launch, Profile};
+use foresight_models::registry;
 use foresight_workloads::recorded::{
     self, Config, Match, MeasuredTime, RecordedProfile, TruthClocks, TruthKind,
 };
@@ -365,4 +366,26 @@ fn the_traced_rows_are_of_the_most_detailed_models_cases_with_its_failures_count
     );
     let simulator = &traced[0].scores[2];
     assert_eq!((simulator.predicted, simulator.failed), (1, 1));
+}
+
+#[test]
+fn a_whole_programs_prediction_is_the_sum_of_its_launches() {
+    let mut cases = embedded_cases();
+    cases.retain(|case| case.subject.workload() == "3mm" && case.gpu.name == "v100");
+    let model = registry::by_name("foresight").unwrap();
+    let [case] = &cases[..] else {
+        panic!("{} cases", cases.len());
+    };
+    let time_ns = |one: &Subject| {
+        let predictor = model.prepare(&one.evidence()).unwrap();
+        predictor.predict(&case.target()).unwrap().time_ns
+    };
+    let result = &run(&cases, &[model], &|_| {}).cases[0];
+    assert_eq!(result.kernel_name, "all 3 launches");
+    let sum: f64 = case.subject.launches().iter().map(time_ns).sum();
+    assert_eq!(result.predicted(0).unwrap().time_ns, sum);
+
+    let one = || result.outcomes[0].clone();
+    let failed = || Outcome::Failed("no".into());
+    assert_eq!(Outcome::of_launches(vec![one(), failed(), one()]), failed());
 }

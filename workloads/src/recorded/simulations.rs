@@ -8,9 +8,12 @@ use foresight_files::sheet::csv_cell;
 use foresight_files::sheet::{Row, Sheet, SheetError};
 use foresight_models::counters::Counters;
 use foresight_models::gpu::Clocks;
+use foresight_models::model::Evidence;
 use foresight_models::trace::Trace;
 
-use super::{Config, counter_cells, counter_columns, files, read_counters};
+use super::{
+    Config, FULL_SIZE, counter_cells, counter_columns, files, profiles, program_of, read_counters,
+};
 
 /// The format of both tables. It stands in every row.
 const FORMAT_VERSION: u32 = 2;
@@ -55,6 +58,22 @@ impl TracedLaunch {
                 .collect()
         });
         TRACES.get(&*self.file)
+    }
+
+    /// What a model is shown: `trace`, and the launch's first embedded profile if it has one.
+    pub fn evidence<'a>(&'a self, trace: &'a Trace) -> Evidence<'a> {
+        let mut of_set = profiles().iter().filter(|recorded| recorded.set == self.set);
+        let profiled = of_set.find_map(|recorded| {
+            let found = recorded.profile.launches.iter().find(|launch| {
+                let size = Some(&*launch.size).filter(|size| !size.is_empty());
+                self.is([&self.set, &launch.workload, &launch.kernel, size.unwrap_or(FULL_SIZE)])
+            })?;
+            Some(Evidence::from_profile(found, &recorded.source))
+        });
+        let mut evidence = profiled.unwrap_or_default();
+        evidence.trace = Some(trace);
+        evidence.held_out_program = Some(program_of(&self.set, &self.workload));
+        evidence
     }
 
     /// Reads a table of launches. `name` is the file's name in messages.
