@@ -465,9 +465,13 @@ proptest! {
 #[test]
 fn three_fresh_operands_take_the_two_register_banks_one_and_a_half_cycles() {
     let fresh = ["1 R20 FFMA 3 R1 R2 R3 0", "1 R21 FFMA 3 R4 R5 R6 0"];
-    assert_cost(&gpu(&[]), 500, 3.0, |n| kernel(1, 1, |_, _| repeat(&fresh, n)));
+    assert_cost(&gpu(&[]), 500, 3.0, |n| {
+        kernel(1, 1, |_, _| repeat(&fresh, n))
+    });
     let reused = ["1 R20 FFMA 3 R1 R2 R3 0", "1 R21 FFMA 3 R1 R2 R6 0"];
-    assert_cost(&gpu(&[]), 500, 2.0, |n| kernel(1, 1, |_, _| repeat(&reused, n)));
+    assert_cost(&gpu(&[]), 500, 2.0, |n| {
+        kernel(1, 1, |_, _| repeat(&reused, n))
+    });
 }
 
 #[test]
@@ -475,7 +479,9 @@ fn a_load_of_sixteen_lines_waits_for_the_slowest() {
     let load = |i: u32| format!("1 R2 LDG.E 1 R2 4 1 {:#x} 64", i * 2048);
     // The SM's port takes 16 cycles for them.
     let cycles = 200.0 * (1.0 + 0.035 * 3.0) + 400.0 * (1.0 + 0.12 * 3.0) + 15.0;
-    assert_cost(&gpu(&[]), 50, cycles, |n| kernel(1, 1, |_, _| (0..n).map(load).collect()));
+    assert_cost(&gpu(&[]), 50, cycles, |n| {
+        kernel(1, 1, |_, _| (0..n).map(load).collect())
+    });
 }
 
 #[test]
@@ -489,20 +495,38 @@ fn half_lines_whose_other_halves_a_neighbour_reads_are_not_scattered() {
             (0..16).map(load).collect()
         })
     };
-    assert_cost(&gpu(&[("dram_gbps", 8.0)]), 4, 16.0 * 32.0 * 128.0 / 8.0, tiles);
+    assert_cost(
+        &gpu(&[("dram_gbps", 8.0)]),
+        4,
+        16.0 * 32.0 * 128.0 / 8.0,
+        tiles,
+    );
 }
 
 #[test]
 fn a_sample_gives_the_whole_traces_time_and_counters_and_says_that_it_is_one() {
-    let gpu = gpu(&[("sm_count", 16.0), ("max_blocks_per_sm", 2.0), ("dram_gbps", 100.0)]);
+    let gpu = gpu(&[
+        ("sm_count", 16.0),
+        ("max_blocks_per_sm", 2.0),
+        ("dram_gbps", 100.0),
+    ]);
     let (whole, target) = (stream(1000, 4), Target::new(&gpu, Clocks::Boost));
     let sample = whole.sampled(256.try_into().unwrap()).unwrap();
     let [whole, sample] = [&whole, &sample].map(|trace| {
         let predictor = IntervalModel.prepare(&Evidence::from_trace(trace)).unwrap();
-        (predictor.predict(&target).unwrap(), predictor.counters(&target))
+        (
+            predictor.predict(&target).unwrap(),
+            predictor.counters(&target),
+        )
     });
-    assert!((sample.0.time_ns / whole.0.time_ns - 1.0).abs() < 0.02, "{sample:?}, {whole:?}");
-    assert_eq!([whole.0.note(), sample.0.note()], [None, Some("sampled".into())]);
+    assert!(
+        (sample.0.time_ns / whole.0.time_ns - 1.0).abs() < 0.02,
+        "{sample:?}, {whole:?}"
+    );
+    assert_eq!(
+        [whole.0.note(), sample.0.note()],
+        [None, Some("sampled".into())]
+    );
     for (_, counters) in [whole, sample] {
         let get = |counter| counters.get(counter).unwrap();
         assert_eq!(get(Counter::WarpInstructions).round(), 512_000.0);

@@ -53,7 +53,8 @@ fn main() -> Result<(), Failure> {
 
     let recorder = Recorder::new(model)?;
     if let Recorder::Outside(simulator) = &recorder {
-        let all = (work.iter()).map(|(places, _, trace)| (trace, places.iter().map(Place::target).collect()));
+        let all = (work.iter())
+            .map(|(places, _, trace)| (trace, places.iter().map(Place::target).collect()));
         simulator.simulate_all(&all.collect::<Vec<_>>())?;
     }
     let mut files = BTreeMap::<_, Vec<_>>::new();
@@ -61,7 +62,8 @@ fn main() -> Result<(), Failure> {
         for place in places {
             let name = format!("{}:{}", place.gpu.name, place.config).replace([':', '='], "-");
             let file = files.entry(name.trim_end_matches('-').to_owned() + ".csv");
-            file.or_default().extend(recorder.record(launch, trace, place)?);
+            file.or_default()
+                .extend(recorder.record(launch, trace, place)?);
         }
     }
     let folder = Path::new(out).join(model);

@@ -70,7 +70,9 @@ fn wanted(launch: &TracedLaunch, model: &str, selection: &Selection) -> Vec<Meas
         set: launch.set.clone(),
         workload: launch.workload.clone(),
         // The others are their workloads' only launches.
-        kernel: Some(launch.kernel.clone()).filter(|_| launch.is_sample).unwrap_or_default(),
+        kernel: Some(launch.kernel.clone())
+            .filter(|_| launch.is_sample)
+            .unwrap_or_default(),
         size: launch.size.clone(),
         clocks: match clocks {
             Clocks::Base => TruthClocks::Base,

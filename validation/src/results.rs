@@ -6,7 +6,9 @@ use foresight_files::sheet::csv_cell;
 use foresight_models::counters::Counters;
 use foresight_models::model::Prediction;
 use foresight_models::profile::demangle;
-use foresight_workloads::recorded::{Match, MeasuredTime, TruthKind, counter_cells, counter_columns};
+use foresight_workloads::recorded::{
+    Match, MeasuredTime, TruthKind, counter_cells, counter_columns,
+};
 
 use crate::stats::error_percent;
 use crate::text::distinct;
@@ -182,7 +184,9 @@ impl Predicted {
     fn sum(launches: &[&Self]) -> Self {
         let sum = |figure: fn(&Self) -> Option<f64>| launches.iter().map(|one| figure(one)).sum();
         let total = |figure| -> f64 { Option::unwrap_or_default(sum(figure)) };
-        let longest = launches.iter().max_by(|a, b| a.time_ns.total_cmp(&b.time_ns));
+        let longest = launches
+            .iter()
+            .max_by(|a, b| a.time_ns.total_cmp(&b.time_ns));
         let notes = launches.iter().map(|one| &*one.note);
         Self {
             time_ns: total(|one| Some(one.time_ns)),
@@ -190,7 +194,9 @@ impl Predicted {
                 sum(|one| Some(one.interval_ns?.0)),
                 sum(|one| Some(one.interval_ns?.1)),
             ),
-            bottleneck: longest.map(|one| one.bottleneck.clone()).unwrap_or_default(),
+            bottleneck: longest
+                .map(|one| one.bottleneck.clone())
+                .unwrap_or_default(),
             note: distinct(notes.filter(|note| !note.is_empty())).join("; "),
             cost: Cost {
                 model_ns: total(|one| Some(one.cost.model_ns)),
@@ -282,12 +288,7 @@ impl CaseResult {
         ))
     }
 
-    fn csv_row(
-        &self,
-        model: &str,
-        outcome: &Outcome,
-        version: u32,
-    ) -> Option<Vec<String>> {
+    fn csv_row(&self, model: &str, outcome: &Outcome, version: u32) -> Option<Vec<String>> {
         let (predicted, status, note) = match outcome {
             Outcome::Predicted(predicted) => (Some(predicted), "ok", &predicted.note),
             Outcome::Failed(reason) => (None, "failed", reason),
@@ -369,8 +370,14 @@ impl Results {
     /// If `out` fails.
     pub fn write_csv(&self, out: impl Write) -> io::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
-        let counters = ["", TRUE_COUNTER].map(|start| counter_columns().map(|name| [start, name].concat()));
-        csv.write_record(COLUMNS.map(String::from).iter().chain(counters.as_flattened()))?;
+        let counters =
+            ["", TRUE_COUNTER].map(|start| counter_columns().map(|name| [start, name].concat()));
+        csv.write_record(
+            COLUMNS
+                .map(String::from)
+                .iter()
+                .chain(counters.as_flattened()),
+        )?;
         let kernels = self.cases.iter().map(|case| (case, KERNEL_ROW_VERSION));
         for (case, version) in kernels.chain(self.llm_jobs.iter().map(|job| (job, LLM_ROW_VERSION)))
         {

@@ -36,7 +36,12 @@ pub(crate) struct Traced {
 }
 
 fn traced(subject: &Subject) -> Option<&'static TracedLaunch> {
-    let wanted = [subject.set, subject.workload(), &subject.launch.kernel, subject.size()];
+    let wanted = [
+        subject.set,
+        subject.workload(),
+        &subject.launch.kernel,
+        subject.size(),
+    ];
     let launch = recorded::traces().iter().find(|launch| launch.is(wanted));
     launch.filter(|_| subject.program_among.is_none())
 }
@@ -128,7 +133,8 @@ impl Traced {
         let mut outcomes: Vec<_> = cases.iter().map(one).collect();
         let mut open: Vec<_> = outcomes.iter_mut().zip(cases).collect();
         open.retain(|(outcome, _)| **outcome == Outcome::NotApplicable);
-        if let (Live::Model(model), Some(trace), [_, ..]) = (&self.live, launch.trace(), &open[..]) {
+        if let (Live::Model(model), Some(trace), [_, ..]) = (&self.live, launch.trace(), &open[..])
+        {
             let targets: Vec<_> = open.iter().map(|(_, case)| case.target()).collect();
             let evidence = evidence(trace, &cases[0].subject);
             let now = on_targets(*model, &evidence, launch.collection_ns, &targets);

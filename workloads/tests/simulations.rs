@@ -84,7 +84,10 @@ fn every_embedded_result_stands_once_with_its_launch_gpu_and_revision_from_one_m
             .unwrap()
             .with(r.config.settings())
             .unwrap();
-        assert!((!r.build.is_empty() || r.result.is_err()) && r.machine == *machine, "{r:?}");
+        assert!(
+            (!r.build.is_empty() || r.result.is_err()) && r.machine == *machine,
+            "{r:?}"
+        );
         let target = (&r.gpu, r.config.to_string(), r.clocks);
         assert!(
             seen.insert((&r.model, &r.set, &r.workload, &r.size, target)),

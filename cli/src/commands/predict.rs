@@ -10,9 +10,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use foresight_analysis::summary::{Summary, Total};
+use foresight_models::counters::Counters;
 use foresight_models::foresight::ROUGH_ESTIMATE;
 use foresight_models::model::{Explanation, Model, Prediction, Refusal, Target};
-use foresight_models::counters::Counters;
 use foresight_models::profile::Metric;
 use foresight_models::{ncu, registry};
 use foresight_runners::simulator::Simulator;

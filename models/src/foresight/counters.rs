@@ -17,9 +17,17 @@ impl Calibrated<'_> {
                 .filter(|_| asked[0] > Bytes::ZERO)
         };
         let of_l1 = [self.kernel.load_bytes + work.l2_write_bytes; 2];
-        let l1 = hits(Counter::L1HitPercent, of_l1, is.l2_read_bytes - was.l2_read_bytes);
+        let l1 = hits(
+            Counter::L1HitPercent,
+            of_l1,
+            is.l2_read_bytes - was.l2_read_bytes,
+        );
         let of_l2 = [was, is].map(|traffic| traffic.l2_read_bytes + work.l2_write_bytes);
-        let l2 = hits(Counter::L2HitPercent, of_l2, is.dram_read_bytes - was.dram_read_bytes);
+        let l2 = hits(
+            Counter::L2HitPercent,
+            of_l2,
+            is.dram_read_bytes - was.dram_read_bytes,
+        );
         let p = &gpu.parameters;
         let fuller = setting.placement.resident() / self.at_source.placement.resident()
             * f64::from(self.source.parameters.max_warps_per_sm)
@@ -30,7 +38,10 @@ impl Calibrated<'_> {
             (Counter::L2HitPercent, l2),
             (Counter::DramBytes, Some(is.dram_bytes().0)),
             (Counter::WarpInstructions, Some(work.instructions)),
-            (Counter::OccupancyPercent, occupancy.map(|percent| (percent * fuller).min(100.0))),
+            (
+                Counter::OccupancyPercent,
+                occupancy.map(|percent| (percent * fuller).min(100.0)),
+            ),
         ])
         .with_ipc(p.sm_count, time_ns * setting.machine.clock_ghz.0)
     }

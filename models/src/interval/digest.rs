@@ -134,7 +134,12 @@ impl Digest {
         };
         warp.count(operation, step.active);
         if let Kind::Memory(access) = operation.kind {
-            footprint.measure(access, instruction, &self.header, warp.place % self.local_frames);
+            footprint.measure(
+                access,
+                instruction,
+                &self.header,
+                warp.place % self.local_frames,
+            );
             if !footprint.requests.is_empty() {
                 warp.start_access(operation);
                 if access.direction == Direction::Store {

@@ -138,7 +138,8 @@ impl Counts {
             sectors_to_l2: to_l2(self.sectors_to_l2, sectors),
             dram_reads: f64::from(self.dram_reads) / sectors,
             dram_writes: f64::from(self.dram_writes) / sectors,
-            completed: (2.0 * f64::from(self.second_fetches) / f64::from(self.fetches.max(1))).min(1.0),
+            completed: (2.0 * f64::from(self.second_fetches) / f64::from(self.fetches.max(1)))
+                .min(1.0),
             write_misses: (f64::from(self.write_misses) / sectors).min(1.0),
             waits_for: match executions {
                 0 if leaves_sm => [0.0, 1.0, 0.0, 0.0],

@@ -6,7 +6,9 @@
 
 use super::clusters::{Representative, Step};
 use super::digest::Digest;
-use super::machine::{BRANCH_CYCLES, JUMP_CYCLES, Machine, OTHER_PIPE_CYCLES, PREDICATE_LATENCY_CYCLES};
+use super::machine::{
+    BRANCH_CYCLES, JUMP_CYCLES, Machine, OTHER_PIPE_CYCLES, PREDICATE_LATENCY_CYCLES,
+};
 use super::memory::{Demands, Memory, Unit};
 use super::opcode::{Direction, Kind, Operation, Pipe};
 use super::registers::RegisterFile;
@@ -269,7 +271,9 @@ impl<'a> Cutter<'a> {
         if global.awaited >= self.last_load {
             self.lines_in_flight = 0;
         }
-        if step.lines > 0 && !matches!(kind, Kind::Memory(access) if access.direction == Direction::Store) {
+        if step.lines > 0
+            && !matches!(kind, Kind::Memory(access) if access.direction == Direction::Store)
+        {
             self.lines_in_flight = self.lines_in_flight.saturating_add(step.lines.into());
             self.last_load = global.started + 1;
         }

@@ -54,7 +54,8 @@ impl Sample {
                 Record::Instruction(one) if IN_SM.contains(&one.site.mnemonic()) => {}
                 Record::Instruction(one) if LOCAL.contains(&one.site.mnemonic()) => {
                     let first = one.addresses[0] / u64::from(WORD_BYTES);
-                    local.extend((first..).take(one.site.width_bytes.div_ceil(WORD_BYTES) as usize));
+                    local
+                        .extend((first..).take(one.site.width_bytes.div_ceil(WORD_BYTES) as usize));
                 }
                 Record::Instruction(one) => {
                     touched.clear();

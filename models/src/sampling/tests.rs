@@ -14,7 +14,11 @@ fn trace(blocks: u32, opcode: &str, line: fn(u32) -> u32, of: Option<WholeLaunch
     let mut text = header.to_string();
     for block in 0..blocks {
         let address = 0x1000_0000 + 128 * line(block);
-        writeln!(text, "#BEGIN_TB\nthread block = {block},0,0\nwarp = 0\ninsts = 2").unwrap();
+        writeln!(
+            text,
+            "#BEGIN_TB\nthread block = {block},0,0\nwarp = 0\ninsts = 2"
+        )
+        .unwrap();
         writeln!(text, "0 ffffffff 0 {opcode} 1 R2 4 1 {address:#x} 4 0").unwrap();
         text += "10 ffffffff 0 EXIT 0 0 0\n#END_TB\n";
     }
@@ -45,7 +49,8 @@ fn stream(blocks: u32, of: u64) -> Projection {
 
 fn shape(projection: &Projection) -> Vec<(u32, u64)> {
     let runs = projection.runs().iter();
-    runs.map(|run| (run.gpu.parameters.sm_count, run.blocks)).collect()
+    runs.map(|run| (run.gpu.parameters.sm_count, run.blocks))
+        .collect()
 }
 
 #[test]
@@ -103,7 +108,12 @@ fn a_sample_that_cannot_stand_for_its_launch_is_refused_with_the_cure() {
         projection.unwrap().time_ns(&[5400.0, 5800.0])
     };
     assert!(atomics(own_line).is_ok());
-    assert!(atomics(|_| 0).unwrap_err().to_string().contains("whole launch"));
+    assert!(
+        atomics(|_| 0)
+            .unwrap_err()
+            .to_string()
+            .contains("whole launch")
+    );
 
     let error = Sample::of(&trace(64, "STG.E", own_line, launch(10))).unwrap_err();
     assert!(error.to_string().contains("-launch blocks"), "{error}");
@@ -116,7 +126,10 @@ fn a_sample_of_a_trace_is_its_middle_blocks_in_a_row() {
     assert_eq!(whole.sampled(warps(10)).unwrap(), whole);
     let sample = whole.sampled(warps(4)).unwrap();
     let mut reader = sample.open().unwrap();
-    assert_eq!((reader.header().grid, reader.header().sample_of), ([4, 1, 1], launch(10)));
+    assert_eq!(
+        (reader.header().grid, reader.header().sample_of),
+        ([4, 1, 1], launch(10))
+    );
     let (mut places, mut lines) = (Vec::new(), Vec::new());
     while let Some(record) = reader.next_record().unwrap() {
         match record {

@@ -29,10 +29,11 @@ impl Simulator {
             for Target { gpu, clocks, .. } in targets {
                 match loaded.projection(gpu) {
                     Ok(None) => runs.push((loaded.clone(), (*gpu).clone(), *clocks)),
-                    Ok(Some(projection)) => runs.extend(
-                        (projection.runs().iter())
-                            .filter_map(|run| Some((loaded.part(run).ok()?, run.gpu.clone(), *clocks))),
-                    ),
+                    Ok(Some(projection)) => {
+                        runs.extend((projection.runs().iter()).filter_map(|run| {
+                            Some((loaded.part(run).ok()?, run.gpu.clone(), *clocks))
+                        }))
+                    }
                     Err(_) => {}
                 }
             }

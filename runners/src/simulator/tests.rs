@@ -208,7 +208,9 @@ fn accel_sims_configuration_has_each_gpus_bandwidths_and_l2_capacity() {
     let backend = accel_sim::AccelSim::new(PathBuf::new());
     for gpu in catalog::all() {
         let gpu = gpu.with(&[Setting::new("sm_count", 24)]).unwrap();
-        let text = backend.configure(&Machine::new(&Target::new(&gpu, Clocks::Boost), None)).text;
+        let text = backend
+            .configure(&Machine::new(&Target::new(&gpu, Clocks::Boost), None))
+            .text;
         let field = |option: &str, place: usize| -> f64 {
             let value = text.lines().find_map(|line| line.strip_prefix(option));
             let field = value.unwrap().split([':', ',']).nth(place);
@@ -244,23 +246,36 @@ fn accel_sim_has_a_unit_for_wgmma_where_the_code_can_have_it() {
 
 #[test]
 fn accel_sims_counters_are_read_and_one_that_it_did_not_count_is_unknown() {
-    let statistics = "gpu_occupancy = -nan% \n\tL1D_total_cache_accesses = 200\n\tL1D_total_cache_misses = 50
+    let statistics =
+        "gpu_occupancy = -nan% \n\tL1D_total_cache_accesses = 200\n\tL1D_total_cache_misses = 50
 gpgpu_n_tot_w_icount = 432\ntotal dram reads = 7\ntotal dram writes = 3\n";
     let fake = Fake::accel_sim(&format!("{statistics}{ACCEL_SIM_LOG}"));
     let counters = fake.simulate(&trace(80, "STG.E"), "a100").unwrap().counters;
     let cycles = 2.0 * (5000.0 + catalog::get("a100").unwrap().parameters.launch_overhead_ns);
-    let expected = [Some(75.0), None, Some(320.0), Some(432.0), Some(4.0 / cycles), None];
+    let expected = [
+        Some(75.0),
+        None,
+        Some(320.0),
+        Some(432.0),
+        Some(4.0 / cycles),
+        None,
+    ];
     assert_eq!(Counter::ALL.map(|counter| counters.get(counter)), expected);
 }
 
 #[test]
 fn a_sample_is_simulated_twice_on_a_part_of_the_gpu_and_labelled() {
     let block = |place| {
-        format!("#BEGIN_TB\nthread block = {place},0,0\nwarp = 0\ninsts = 1\n0000 ffffffff 0 EXIT 0 0 0\n#END_TB\n")
+        format!(
+            "#BEGIN_TB\nthread block = {place},0,0\nwarp = 0\ninsts = 1\n0000 ffffffff 0 EXIT 0 0 0\n#END_TB\n"
+        )
     };
-    let text = "-kernel name = k\n-grid dim = (16,1,1)\n-block dim = (32,1,1)\n-shmem = 80000\n-nregs = 8
+    let text =
+        "-kernel name = k\n-grid dim = (16,1,1)\n-block dim = (32,1,1)\n-shmem = 80000\n-nregs = 8
 -binary version = 80\n-accelsim tracer version = 5\n-sample version = 1\n-launch blocks = 10800
--launch instructions = 10800\n#traces\n".to_owned() + &(0..16).map(block).collect::<String>();
+-launch instructions = 10800\n#traces\n"
+            .to_owned()
+            + &(0..16).map(block).collect::<String>();
     let sample = Trace::from_bytes("k.traceg", text.into_bytes());
     // It takes 1,000 cycles for each block.
     let script = r#"here=$(dirname "$0"); grep n_clusters config >> "$here/runs"
@@ -272,7 +287,10 @@ sed "s/cycle = 10000/cycle = $(grep -c BEGIN_TB "$(cat kernelslist.g)")000/" "$h
     let simulation = fake.simulate(&sample, "a100").unwrap();
     assert_eq!(fake.read("runs"), "-gpgpu_n_clusters 2\n".repeat(2));
     // Two of the 108 SMs get 200 blocks.
-    assert_eq!(simulation.time_ns.round(), 100_000.0 + a100.parameters.launch_overhead_ns);
+    assert_eq!(
+        simulation.time_ns.round(),
+        100_000.0 + a100.parameters.launch_overhead_ns
+    );
     assert_eq!(simulation.prediction().note().unwrap(), "sampled");
 
     fake.simulator.own_configuration = Some(String::new());
@@ -284,34 +302,61 @@ sed "s/cycle = 10000/cycle = $(grep -c BEGIN_TB "$(cat kernelslist.g)")000/" "$h
 fn the_authors_settings_change_only_where_the_gpu_differs_from_their_card() {
     let folder = Scratch::new("tuned").unwrap();
     for (below, file, text) in [
-        ("gpgpu-sim", "gpgpusim.config", "# theirs\n-gpgpu_n_clusters 3 # cores\n-gpgpu_scheduler gto\n-gpgpu_l1_latency 17
--gpgpu_unified_l1d_size 120\n-gpgpu_dram_timing_opt \"nbk=8:\n     CL=5\"\n"),
-        ("", "trace.config", "-trace_opcode_latency_initiation_dp 9,3\n"),
+        (
+            "gpgpu-sim",
+            "gpgpusim.config",
+            "# theirs\n-gpgpu_n_clusters 3 # cores\n-gpgpu_scheduler gto\n-gpgpu_l1_latency 17
+-gpgpu_unified_l1d_size 120\n-gpgpu_dram_timing_opt \"nbk=8:\n     CL=5\"\n",
+        ),
+        (
+            "",
+            "trace.config",
+            "-trace_opcode_latency_initiation_dp 9,3\n",
+        ),
     ] {
         let tested = folder.join(below).join("configs/tested-cfgs/SM7_QV100");
         fs::create_dir_all(&tested).unwrap();
         fs::write(tested.join(file), text).unwrap();
     }
     let backend = accel_sim::AccelSim::new(folder.join("bin/release/accel-sim.out"));
-    let configure = |gpu: &Gpu| backend.configure(&Machine::new(&Target::new(gpu, Clocks::Boost), Some(70)));
+    let configure =
+        |gpu: &Gpu| backend.configure(&Machine::new(&Target::new(gpu, Clocks::Boost), Some(70)));
     let has = |gpu: &Gpu, lines: &[&str]| {
         let text = configure(gpu).text;
         for wanted in lines {
-            assert!(text.lines().any(|line| line == *wanted), "{wanted} in {text}");
+            assert!(
+                text.lines().any(|line| line == *wanted),
+                "{wanted} in {text}"
+            );
         }
     };
     let v100 = catalog::get("v100").unwrap();
     assert_eq!(configure(v100).origin, "authors' SM7_QV100");
-    has(v100, &[
-        "-gpgpu_n_clusters 80",
-        "-gpgpu_scheduler gto",
-        "-gpgpu_l1_latency 17",
-        "-gpgpu_unified_l1d_size 120",
-        "-gpgpu_dram_timing_opt nbk=8:CL=5",
-        "-ptx_opcode_latency_dp 9,9,9,9,9",
-    ]);
-    let slower = Setting::new("l1_latency_cycles", v100.parameters.l1_latency_cycles + 10.0);
-    let changed = v100.with(&[slower, Setting::new("l1_kib_per_sm", 256)]).unwrap();
-    has(&changed, &["-gpgpu_scheduler gto", "-gpgpu_l1_latency 27", "-gpgpu_unified_l1d_size 256"]);
+    has(
+        v100,
+        &[
+            "-gpgpu_n_clusters 80",
+            "-gpgpu_scheduler gto",
+            "-gpgpu_l1_latency 17",
+            "-gpgpu_unified_l1d_size 120",
+            "-gpgpu_dram_timing_opt nbk=8:CL=5",
+            "-ptx_opcode_latency_dp 9,9,9,9,9",
+        ],
+    );
+    let slower = Setting::new(
+        "l1_latency_cycles",
+        v100.parameters.l1_latency_cycles + 10.0,
+    );
+    let changed = v100
+        .with(&[slower, Setting::new("l1_kib_per_sm", 256)])
+        .unwrap();
+    has(
+        &changed,
+        &[
+            "-gpgpu_scheduler gto",
+            "-gpgpu_l1_latency 27",
+            "-gpgpu_unified_l1d_size 256",
+        ],
+    );
     assert_eq!(configure(catalog::get("t4").unwrap()).origin, "generated");
 }

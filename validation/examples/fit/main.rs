@@ -34,7 +34,10 @@ const UNFITTED: [&str; 3] = ["core", "accel-sim-isca20", "nv-dvfs"];
 fn fitted_cases() -> Vec<Case<'static>> {
     let mut cases = embedded_cases();
     cases.retain(|case| case.role() == Role::Scored && case.subject.set != UNSEEN);
-    cases.retain(|case| case.truth.is_some_and(|time| !UNFITTED.contains(&&*time.origin)));
+    cases.retain(|case| {
+        case.truth
+            .is_some_and(|time| !UNFITTED.contains(&&*time.origin))
+    });
     // Its spinning launches count instructions that are no demand on any unit.
     cases.retain(|case| (case.subject.set, case.subject.program()) != (SUITE, ladder::PROGRAM));
     cases

@@ -191,7 +191,8 @@ fn outcomes(reply: &str, count: usize, cost: Cost) -> Result<Vec<Outcome>, Strin
                 time_ns,
                 interval_ns,
                 note,
-                counters: counters(&others).map_err(|name| format!("id {id} has an impossible `{name}`"))?,
+                counters: counters(&others)
+                    .map_err(|name| format!("id {id} has an impossible `{name}`"))?,
                 cost,
                 ..Predicted::default()
             }),
@@ -252,7 +253,10 @@ mod tests {
             (r#"{"version": 2, "predictions": []}"#, "version 2"),
             (r#"{"predictions": [{"id": 7}]}"#, "id 7 matches no case"),
             (r#"{"predictions": [{"id": 0}, {"id": 0}]}"#, "twice"),
-            (r#"{"predictions": [{"id": 0, "time_ns": 5, "l1_hit_percent": 101}]}"#, "`l1_hit_percent`"),
+            (
+                r#"{"predictions": [{"id": 0, "time_ns": 5, "l1_hit_percent": 101}]}"#,
+                "`l1_hit_percent`",
+            ),
         ] {
             assert!(
                 outcomes(reply, 1, Cost::default())

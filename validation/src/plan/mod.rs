@@ -10,7 +10,9 @@ use foresight_models::counters::Counters;
 use foresight_models::gpu::{Clocks, Gpu, catalog};
 use foresight_models::model::Profiled;
 use foresight_models::profile::Launch;
-use foresight_workloads::recorded::{self, Config, Match, MeasuredTime, RecordedProfile, TruthClocks, TruthKind};
+use foresight_workloads::recorded::{
+    self, Config, Match, MeasuredTime, RecordedProfile, TruthClocks, TruthKind,
+};
 use serde::Serialize;
 
 use crate::llm::{self, LlmCase};
@@ -179,7 +181,8 @@ fn true_counters(time: &MeasuredTime, profiled: &[Subject]) -> Counters {
             && subject.program_among.is_none()
     };
     let is_wanted = time.counters.is_empty() && time.config.settings().is_empty();
-    let is_wanted = is_wanted && (time.truth, time.matching) == (TruthKind::Measured, Match::Kernel);
+    let is_wanted =
+        is_wanted && (time.truth, time.matching) == (TruthKind::Measured, Match::Kernel);
     match profiled.iter().find(is_on_target).filter(|_| is_wanted) {
         Some(&Subject { launch, source, .. }) => Counters::measured(Profiled { launch, source }),
         None => time.counters.clone(),

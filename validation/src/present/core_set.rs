@@ -49,8 +49,14 @@ pub(super) fn table(run: &Validation) -> Table {
     let configuration = |predicted: &Predicted| predicted.configuration.clone();
     for (heading, field) in [("Release", release), ("Configuration from", configuration)] {
         let cell = |&model: &usize| {
-            let values = run.results.scored().filter_map(|case| case.predicted(model));
-            let values: BTreeSet<_> = values.map(field).filter(|value| !value.is_empty()).collect();
+            let values = run
+                .results
+                .scored()
+                .filter_map(|case| case.predicted(model));
+            let values: BTreeSet<_> = values
+                .map(field)
+                .filter(|value| !value.is_empty())
+                .collect();
             joined(&values, ", ").replace(", authors' ", ", ")
         };
         let cells: Vec<_> = shown.iter().map(cell).collect();
@@ -65,7 +71,9 @@ pub(super) fn table(run: &Validation) -> Table {
 /// The places of the models that predicted any of it.
 fn shown(core: &CoreSet) -> Vec<usize> {
     let scores = &core.mean.scores;
-    (0..scores.len()).filter(|&model| scores[model].predicted > 0).collect()
+    (0..scores.len())
+        .filter(|&model| scores[model].predicted > 0)
+        .collect()
 }
 
 fn is_unsimulated(run: &Validation, core: &CoreSet) -> bool {
@@ -78,7 +86,10 @@ fn row(group: &Group, left_out: usize, shown: &[usize]) -> Vec<Cell> {
     if left_out > 0 {
         kernels = kernels.detail(format!("{left_out} refused"));
     }
-    let programs = group.scores.iter().filter_map(|score| score.accuracy.as_ref());
+    let programs = group
+        .scores
+        .iter()
+        .filter_map(|score| score.accuracy.as_ref());
     let mut cells = vec![
         Cell::new(&group.name),
         Cell::new(joined(&group.makeup.truths, " + ")),
@@ -86,7 +97,11 @@ fn row(group: &Group, left_out: usize, shown: &[usize]) -> Vec<Cell> {
         kernels,
         Cell::new(programs.map(|it| it.programs).max().unwrap_or_default()),
     ];
-    cells.extend(shown.iter().map(|&model| mape(group, &group.scores[model], false)));
+    cells.extend(
+        shown
+            .iter()
+            .map(|&model| mape(group, &group.scores[model], false)),
+    );
     cells
 }
 
@@ -103,11 +118,25 @@ pub(super) fn by_program(run: &Validation) -> Figure {
     let mut figure = Figure::new(
         "Each model’s MAPE on each program of the core set, over all its GPUs. Each panel has its own scale.",
     );
-    for group in run.summary.core_set.iter().flat_map(|core| &core.by_program) {
-        let bars = group.scores.iter().enumerate().filter_map(|(model, score)| {
-            let mape = score.accuracy.as_ref()?.mape_percent;
-            Some((score.model.clone(), mape, colour(model), format!("{mape:.0}%")))
-        });
+    for group in run
+        .summary
+        .core_set
+        .iter()
+        .flat_map(|core| &core.by_program)
+    {
+        let bars = group
+            .scores
+            .iter()
+            .enumerate()
+            .filter_map(|(model, score)| {
+                let mape = score.accuracy.as_ref()?.mape_percent;
+                Some((
+                    score.model.clone(),
+                    mape,
+                    colour(model),
+                    format!("{mape:.0}%"),
+                ))
+            });
         let bars = ranked_bars(PANEL_WIDTH, &group.name, &Vec::from_iter(bars));
         figure.panel(&group.name, format!("n = {}", group.makeup.cases), &bars);
     }

@@ -34,7 +34,10 @@ pub(super) fn table(summary: &Summary) -> Table {
         "Each model’s counters against the true ones, where those are known and are not in the model’s own profile. The error \
          of a percentage is the mean difference in points, and that of a count is the median error. r is their correlation, of \
          logarithms for a count. A figure with its own n is of fewer cases.",
-        columns(&["Counter", "Cases of"], &Vec::from_iter(["Cases"].into_iter().chain(names))),
+        columns(
+            &["Counter", "Cases of"],
+            &Vec::from_iter(["Cases"].into_iter().chain(names)),
+        ),
     );
     for of in &summary.counters {
         let labels = [of.counter.title(), of.scope, &of.cases.to_string()].map(Cell::new);
@@ -48,7 +51,11 @@ pub(super) fn table(summary: &Summary) -> Table {
 }
 
 fn error(of: &CounterScores, score: &CounterScore) -> Cell {
-    let unit = if of.counter.is_percent() { " points" } else { "%" };
+    let unit = if of.counter.is_percent() {
+        " points"
+    } else {
+        "%"
+    };
     let details = [
         score.pearson.map(|r| format!("r = {r:.2}")),
         (score.cases < of.cases).then(|| format!("n = {}", score.cases)),
@@ -80,9 +87,11 @@ fn scatter(run: &Validation) -> Figure {
                 .collect();
             let error = |(truth, value): (f64, f64)| (value - truth) / truth.max(1.0);
             points.sort_by(|a, b| error(a.0).total_cmp(&error(b.0)));
-            dots.extend(evenly_spaced(&points, MAX_POINTS).map(|&((truth, value), case)| {
-                ((truth * scale, value * scale), model, &case.key)
-            }));
+            dots.extend(
+                evenly_spaced(&points, MAX_POINTS).map(|&((truth, value), case)| {
+                    ((truth * scale, value * scale), model, &case.key)
+                }),
+            );
         }
         if dots.is_empty() {
             continue;

@@ -26,10 +26,7 @@ pub(super) fn section(run: &Validation) -> Section {
             range(run, model),
             coverage(run, model),
         ],
-        vec![
-            nearest(run, model),
-            winners(run, model),
-        ],
+        vec![nearest(run, model), winners(run, model)],
         vec![llm_jobs(run), worst(run), failures(run)],
     ];
     let paragraph = |sentences: Vec<_>| Vec::from_iter(sentences.into_iter().flatten()).join(" ");
@@ -158,7 +155,9 @@ fn like_for_like(run: &Validation) -> Option<String> {
         .filter_map(|score| Some((score.accuracy.as_ref()?.mape_percent, &score.model)))
         .collect();
     scores.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let each = scores.iter().map(|(mape, model)| format!("{model} {mape:.1}%"));
+    let each = scores
+        .iter()
+        .map(|(mape, model)| format!("{model} {mape:.1}%"));
     Some(format!(
         "On the core set, which every model predicted, the errors against {} times are: {} ({}, n = {}).",
         joined(&mean.makeup.truths, " and "),
@@ -175,8 +174,12 @@ fn speed(run: &Validation, model: &str) -> Option<String> {
     let ratios = Ratios::of(run);
     let sentence = |(label, how): (&str, &str)| {
         let ratio = ratios.between(model, &format!("{peer}{label}"))?;
-        let collected = (ratio.with_collection)
-            .map(|times| format!(", and {}× with profiling and tracing counted", number(times)));
+        let collected = (ratio.with_collection).map(|times| {
+            format!(
+                ", and {}× with profiling and tracing counted",
+                number(times)
+            )
+        });
         Some(format!(
             "{model} is {}× as fast as {peer} {how} for the model alone{}.",
             number(ratio.model_alone),

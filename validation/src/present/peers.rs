@@ -127,7 +127,10 @@ pub(super) fn sampling(speed: &PeerSpeed) -> Table {
     let mut table = Table::new(
         "The error of sampling: each model on a sample of a trace, against itself on the whole trace. The traces are short enough \
          to simulate whole, so a full-size launch gains much more speed.",
-        columns(&["Model"], &["Cases", "Refused", "MAPE, %", "Worst, %", "Faster by"]),
+        columns(
+            &["Model"],
+            &["Cases", "Refused", "MAPE, %", "Worst, %", "Faster by"],
+        ),
     );
     for one in &speed.sampling {
         let cells = [

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use foresight_reports::{Page, Section, Table};
 
 use super::ratios::Ratios;
-use super::{cases, charts, core_set, counters, findings, ladder, llm, merged, origins, peers, stalls, tables};
+use super::{
+    cases, charts, core_set, counters, findings, ladder, llm, merged, origins, peers, stalls,
+    tables,
+};
 use crate::summary::ladder::Ladder;
 use crate::{Validation, joined};
 

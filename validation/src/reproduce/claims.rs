@@ -154,7 +154,10 @@ fn core_set(run: &Validation) -> Option<&Group> {
 
 fn simulators(run: &Validation) -> Vec<Claim> {
     const PUBLISHED_PERCENT: f64 = 15.0;
-    let paper = Paper("Accel-Sim 1", "Khairy et al., ISCA 2020; accel-sim.github.io, qv100-cycles.html");
+    let paper = Paper(
+        "Accel-Sim 1",
+        "Khairy et al., ISCA 2020; accel-sim.github.io, qv100-cycles.html",
+    );
     let against_hardware = |model| figures::in_group(core_set(run), model);
     let recomputed = figures::authors_table();
     // It was published as a whole number.

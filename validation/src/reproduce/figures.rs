@@ -164,7 +164,11 @@ pub(super) fn beside_authors(run: &Validation) -> Option<(f64, Ours)> {
         let theirs = runs.iter().find(|run| run.workload == case.key.workload)?;
         Some((authors_error(theirs), case.error_percent(own)?))
     };
-    let cases = || run.results.scored().filter(|case| case.origin() == published::ORIGIN);
+    let cases = || {
+        run.results
+            .scored()
+            .filter(|case| case.origin() == published::ORIGIN)
+    };
     let (theirs, _) = mape(cases().filter_map(both).map(|errors| errors.0))?;
     let ours = cases().filter_map(both).map(|errors| errors.1);
     Some((theirs, counted(ours, FORESIGHT, "runs")?))

@@ -32,14 +32,22 @@ pub(crate) fn cases<'a>(whole: &[&'a CaseResult], models: &[String]) -> [Vec<&'a
     let is_built_in = |name: &str| {
         registry::by_name(name).is_some() || Simulator::TOOLS.iter().any(|tool| tool.name() == name)
     };
-    let built_in: Vec<_> = (0..models.len()).filter(|&model| is_built_in(&models[model])).collect();
+    let built_in: Vec<_> = (0..models.len())
+        .filter(|&model| is_built_in(&models[model]))
+        .collect();
     let others = only(whole, |case| {
         !OWN_SETS.contains(&&*case.key.set)
             && (built_in.iter()).all(|&model| case.outcomes[model] != Outcome::NotApplicable)
     });
-    let traced = most_detailed(&others, models).unwrap_or_default().1.into_iter();
-    let (shared, refused) =
-        traced.partition(|case| built_in.iter().all(|&model| case.predicted(model).is_some()));
+    let traced = most_detailed(&others, models)
+        .unwrap_or_default()
+        .1
+        .into_iter();
+    let (shared, refused) = traced.partition(|case| {
+        built_in
+            .iter()
+            .all(|&model| case.predicted(model).is_some())
+    });
     [shared, refused]
 }
 

@@ -43,23 +43,36 @@ impl CounterScores {
             counter,
             scope,
             cases: cases.iter().filter_map(|case| truth(case, counter)).count(),
-            scores: (0..models).map(|model| score(cases, model, counter)).collect(),
+            scores: (0..models)
+                .map(|model| score(cases, model, counter))
+                .collect(),
         };
         let all = Counter::ALL.into_iter().map(of);
-        all.filter(|of| of.scores.iter().any(Option::is_some)).collect()
+        all.filter(|of| of.scores.iter().any(Option::is_some))
+            .collect()
     }
 }
 
 fn score(cases: &[&CaseResult], model: usize, counter: Counter) -> Option<CounterScore> {
-    let pairs: Vec<_> = cases.iter().filter_map(|case| pair(case, model, counter)).collect();
+    let pairs: Vec<_> = cases
+        .iter()
+        .filter_map(|case| pair(case, model, counter))
+        .collect();
     let each = pairs.iter().copied();
     let (error, (truths, values)): (_, (Vec<_>, Vec<_>)) = if counter.is_percent() {
         let differences = each.clone().map(|(truth, value)| (value - truth).abs());
         (stats::mean(differences)?, each.unzip())
     } else {
-        let errors = each.clone().map(|(truth, value)| stats::error_percent(value, truth).abs());
-        let logs = each.filter(|pair| pair.1 > 0.0).map(|(truth, value)| (truth.ln(), value.ln()));
-        (stats::quantile(&mut Vec::from_iter(errors), 0.5)?, logs.unzip())
+        let errors = each
+            .clone()
+            .map(|(truth, value)| stats::error_percent(value, truth).abs());
+        let logs = each
+            .filter(|pair| pair.1 > 0.0)
+            .map(|(truth, value)| (truth.ln(), value.ln()));
+        (
+            stats::quantile(&mut Vec::from_iter(errors), 0.5)?,
+            logs.unzip(),
+        )
     };
     Some(CounterScore {
         cases: pairs.len(),

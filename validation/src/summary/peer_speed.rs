@@ -148,11 +148,7 @@ fn models<'a>(timed: &'a [Timed]) -> Vec<&'a str> {
 }
 
 fn ratio(timed: &[Timed], models: [&str; 2]) -> Option<SpeedRatio> {
-    let of = |model| {
-        timed
-            .iter()
-            .filter(move |timed| timed.model == model)
-    };
+    let of = |model| timed.iter().filter(move |timed| timed.model == model);
     let shared: Vec<_> = of(models[0])
         .filter_map(|first| {
             let second = of(models[1]).find(|other| other.result.is_beside(first.result))?;
@@ -163,9 +159,8 @@ fn ratio(timed: &[Timed], models: [&str; 2]) -> Option<SpeedRatio> {
 }
 
 fn costs(timed: &[Timed], model: &str) -> Vec<LaunchCost> {
-    let is_listed = |result: &Simulated| {
-        result.gpu == LISTED_GPU && result.config.settings().is_empty()
-    };
+    let is_listed =
+        |result: &Simulated| result.gpu == LISTED_GPU && result.config.settings().is_empty();
     let mut costs: Vec<_> = (timed.iter())
         .filter(|timed| timed.model == model && is_listed(timed.result))
         .map(|Timed { launch, time, .. }| LaunchCost {

@@ -39,7 +39,9 @@ impl SamplingError {
                 refused: pairs.len() - both().count(),
                 mape_percent: mean(errors().map(f64::abs))?,
                 worst_percent: errors().max_by(|a, b| a.abs().total_cmp(&b.abs()))?,
-                speed_up: geometric_mean(both().map(|[whole, part]| whole.model_ns / part.model_ns))?,
+                speed_up: geometric_mean(
+                    both().map(|[whole, part]| whole.model_ns / part.model_ns),
+                )?,
             })
         };
         by_model.into_iter().filter_map(of).collect()

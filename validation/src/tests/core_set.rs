@@ -25,7 +25,11 @@ fn the_core_set_is_what_every_built_in_model_predicted_of_other_peoples_kernels(
     own.key.set = "suite".into();
     let summary = Summary::of(&run(vec![
         case("t4", "a", 100.0, &[110.0, 120.0, 100.0]),
-        with(case("t4", "b", 100.0, &[130.0, 120.0, 100.0]), 2, Outcome::NotApplicable),
+        with(
+            case("t4", "b", 100.0, &[130.0, 120.0, 100.0]),
+            2,
+            Outcome::NotApplicable,
+        ),
         case("l4", "a", 100.0, &[104.0, 160.0, 100.0]),
         with(far_off("t4", "refused"), 1, Outcome::Failed("no".into())),
         with(far_off("t4", "untraced"), 1, Outcome::NotApplicable),
@@ -34,7 +38,10 @@ fn the_core_set_is_what_every_built_in_model_predicted_of_other_peoples_kernels(
     let core = summary.core_set.unwrap();
     let mape = |model| core.mean.accuracy(model).unwrap().mape_percent.round();
     assert_eq!([mape("foresight"), mape("accel-sim")], [12.0, 40.0]);
-    assert_eq!((core.mean.makeup.cases, core.mean.scores[2].predicted), (3, 2));
+    assert_eq!(
+        (core.mean.makeup.cases, core.mean.scores[2].predicted),
+        (3, 2)
+    );
     assert_eq!(core.left_out, [1, 0]);
     assert_eq!(core.by_program.len(), 2);
 }
@@ -61,8 +68,17 @@ fn counters_are_scored_off_the_source_card_and_kept_in_results_csv() {
     ]);
     let summary = Summary::of(&results);
     let errors = summary.counters.iter().filter(|of| of.scope == "all cases");
-    let errors = errors.map(|of| (of.counter, of.cases, of.scores[2].as_ref().unwrap().error.round()));
-    assert!(errors.eq([(Counter::L2HitPercent, 3, 4.0), (Counter::DramBytes, 3, 20.0)]));
+    let errors = errors.map(|of| {
+        (
+            of.counter,
+            of.cases,
+            of.scores[2].as_ref().unwrap().error.round(),
+        )
+    });
+    assert!(errors.eq([
+        (Counter::L2HitPercent, 3, 4.0),
+        (Counter::DramBytes, 3, 20.0)
+    ]));
 
     let mut csv = Vec::new();
     results.write_csv(&mut csv).unwrap();

@@ -15,7 +15,9 @@ pub fn counter_cells(counters: &Counters) -> [String; Counter::ALL.len()] {
             Counter::DramBytes | Counter::WarpInstructions => value.round(),
             _ => (value * 1e4).round() / 1e4,
         };
-        let cell = counters.get(counter).map(|value| rounded(value).to_string());
+        let cell = counters
+            .get(counter)
+            .map(|value| rounded(value).to_string());
         cell.unwrap_or_default()
     })
 }

@@ -35,7 +35,9 @@ pub use profiles::{RecordedProfile, profiles};
 pub use simulations::{
     Simulated, SimulatedTime, TRACES_TABLE, TracedLaunch, sampling_checks, simulations, traces,
 };
-pub use time::{ALL_LAUNCHES, Config, FULL_SIZE, Match, MeasuredTime, TruthClocks, TruthKind, program_of};
+pub use time::{
+    ALL_LAUNCHES, Config, FULL_SIZE, Match, MeasuredTime, TruthClocks, TruthKind, program_of,
+};
 pub use times_file::{read_placed_times, read_times, write_times};
 
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/data_files.rs"));

@@ -62,11 +62,18 @@ impl TracedLaunch {
 
     /// What a model is shown: `trace`, and the launch's first embedded profile if it has one.
     pub fn evidence<'a>(&'a self, trace: &'a Trace) -> Evidence<'a> {
-        let mut of_set = profiles().iter().filter(|recorded| recorded.set == self.set);
+        let mut of_set = profiles()
+            .iter()
+            .filter(|recorded| recorded.set == self.set);
         let profiled = of_set.find_map(|recorded| {
             let found = recorded.profile.launches.iter().find(|launch| {
                 let size = Some(&*launch.size).filter(|size| !size.is_empty());
-                self.is([&self.set, &launch.workload, &launch.kernel, size.unwrap_or(FULL_SIZE)])
+                self.is([
+                    &self.set,
+                    &launch.workload,
+                    &launch.kernel,
+                    size.unwrap_or(FULL_SIZE),
+                ])
             })?;
             Some(Evidence::from_profile(found, &recorded.source))
         });
@@ -158,7 +165,9 @@ const COLUMNS: [(&str, Cell); 18] = [
     ("model_ns", |s| s.whole(|t| Some(t.model_ns))),
     ("further_ns", |s| s.whole(|t| Some(t.further_ns))),
     ("peak_memory_bytes", |s| s.whole(|t| t.peak_memory_bytes)),
-    ("bottleneck", |s| s.result.clone().unwrap_or_default().bottleneck),
+    ("bottleneck", |s| {
+        s.result.clone().unwrap_or_default().bottleneck
+    }),
     ("note", |s| s.result.clone().unwrap_or_default().note),
     ("failure", |s| s.result.clone().err().unwrap_or_default()),
     ("build", |s| s.build.clone()),
@@ -284,7 +293,10 @@ pub fn sampling_checks() -> Vec<[Simulated; 2]> {
         let sampled = sampled.iter().find(is_same)?.clone();
         Some([whole, sampled])
     };
-    results("sampling/whole").into_iter().filter_map(pair).collect()
+    results("sampling/whole")
+        .into_iter()
+        .filter_map(pair)
+        .collect()
 }
 
 fn results(folder: &str) -> Vec<Simulated> {

@@ -56,12 +56,14 @@ pub(super) fn print(
         };
         let head = [json!(answer.subject.id), kernel.into()];
         let mut row = row(head, answer, &answer.prediction);
-        row.extend(counters().map(|counter| match (counter, answer.counters.get(counter)) {
-            (Counter::DramBytes | Counter::WarpInstructions, count) => {
-                json!(count.map(|count| count.round() as u64))
-            }
-            (_, rate) => two_places(rate),
-        }));
+        row.extend(
+            counters().map(|counter| match (counter, answer.counters.get(counter)) {
+                (Counter::DramBytes | Counter::WarpInstructions, count) => {
+                    json!(count.map(|count| count.round() as u64))
+                }
+                (_, rate) => two_places(rate),
+            }),
+        );
         row
     };
     match (args.explain, format) {

@@ -51,14 +51,20 @@ pub(super) fn tuned(folder: &Path) -> Vec<Tuned> {
             let tested = folder.join(below).join("configs/tested-cfgs");
             fs::read_to_string(tested.join(name).join(file)).ok()
         };
-        let files = [file("gpgpu-sim", "gpgpusim.config")?, file("", "trace.config")?];
+        let files = [
+            file("gpgpu-sim", "gpgpusim.config")?,
+            file("", "trace.config")?,
+        ];
         Some(Tuned {
             name,
             card,
             settings: parse(&files.join("\n")),
         })
     };
-    [VOLTA, TURING, AMPERE].into_iter().filter_map(read).collect()
+    [VOLTA, TURING, AMPERE]
+        .into_iter()
+        .filter_map(read)
+        .collect()
 }
 
 /// An option runs to the next one, over line ends and in quotes or not. No value holds a space.
@@ -66,7 +72,10 @@ fn parse(text: &str) -> Settings {
     let lines = text.lines().filter_map(|line| line.split('#').next());
     let (mut options, mut name) = (Settings::default(), "");
     for word in lines.flat_map(str::split_whitespace) {
-        match word.strip_prefix('-').filter(|_| word.parse::<f64>().is_err()) {
+        match word
+            .strip_prefix('-')
+            .filter(|_| word.parse::<f64>().is_err())
+        {
             Some(next) => name = next,
             None => *options.0.entry(name.into()).or_default() += word.trim_matches('"'),
         }
@@ -104,8 +113,15 @@ pub(super) fn configure(machine: &Machine, all_tuned: &[Tuned]) -> Configuration
 /// A pipeline is as deep as the longest of its PTX latencies, which a trace does not use otherwise.
 /// A deeper one only slows the simulator, and where the authors list too few it reads garbage.
 fn set_depths(options: &mut Settings) {
-    for (name, ptx_name, ptx_kinds) in [("int", "int", 6), ("sp", "fp", 5), ("dp", "dp", 5), ("sfu", "sfu", 1)] {
-        let timing = options.0.get(&format!("trace_opcode_latency_initiation_{name}"));
+    for (name, ptx_name, ptx_kinds) in [
+        ("int", "int", 6),
+        ("sp", "fp", 5),
+        ("dp", "dp", 5),
+        ("sfu", "sfu", 1),
+    ] {
+        let timing = options
+            .0
+            .get(&format!("trace_opcode_latency_initiation_{name}"));
         if let Some(latency) = timing.and_then(|timing| timing.split(',').next()?.parse().ok()) {
             let depths = list(std::iter::repeat_n(latency, ptx_kinds));
             options.set(&format!("ptx_opcode_latency_{ptx_name}"), depths);
