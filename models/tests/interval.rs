@@ -398,7 +398,7 @@ fn the_stack_has_six_parts_that_add_up_to_a_warps_cycles() {
         .stalls;
     let expected = [
         ("base", 1.0),
-        ("compute_data", 1.5),
+        ("compute_data", 2.0),
         ("compute_structural", 0.0),
         ("memory_data", 299.5),
         ("memory_structural", 0.5),

@@ -49,6 +49,8 @@ const COLUMNS: [&str; 26] = [
     "release",
     "configuration",
 ];
+/// Those up to `version`. The rest, and the counters, are written if any case fills one.
+const PLAIN_COLUMNS: usize = 24;
 /// Before a counter's name, for the hardware's value of it.
 pub(crate) const TRUE_COUNTER: &str = "truth_";
 
@@ -288,6 +290,15 @@ impl CaseResult {
         ))
     }
 
+    /// Whether it has anything for the columns after the plain ones.
+    fn has_details(&self) -> bool {
+        let mut predictions = (0..self.outcomes.len()).filter_map(|model| self.predicted(model));
+        self.truth.iter().any(|truth| !truth.counters.is_empty())
+            || predictions.any(|one| {
+                !(one.counters.is_empty() && one.release.is_empty() && one.configuration.is_empty())
+            })
+    }
+
     fn csv_row(&self, model: &str, outcome: &Outcome, version: u32) -> Option<Vec<String>> {
         let (predicted, status, note) = match outcome {
             Outcome::Predicted(predicted) => (Some(predicted), "ok", &predicted.note),
@@ -372,19 +383,19 @@ impl Results {
         let mut csv = csv::Writer::from_writer(out);
         let counters =
             ["", TRUE_COUNTER].map(|start| counter_columns().map(|name| [start, name].concat()));
-        csv.write_record(
-            COLUMNS
-                .map(String::from)
-                .iter()
-                .chain(counters.as_flattened()),
-        )?;
+        let names = [&COLUMNS.map(String::from), counters.as_flattened()].concat();
+        let width = match self.all().any(CaseResult::has_details) {
+            true => names.len(),
+            false => PLAIN_COLUMNS,
+        };
+        csv.write_record(&names[..width])?;
         let kernels = self.cases.iter().map(|case| (case, KERNEL_ROW_VERSION));
         for (case, version) in kernels.chain(self.llm_jobs.iter().map(|job| (job, LLM_ROW_VERSION)))
         {
             let outcomes = self.models.iter().zip(&case.outcomes);
             for row in outcomes.filter_map(|(model, outcome)| case.csv_row(model, outcome, version))
             {
-                csv.write_record(row)?;
+                csv.write_record(&row[..width])?;
             }
         }
         csv.flush()

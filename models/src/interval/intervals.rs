@@ -129,9 +129,8 @@ struct Cutter<'a> {
     /// The last transfer of each group of asynchronous copies.
     copy_groups: Vec<usize>,
     after_fence: bool,
-    /// The lines that the warp has loaded since it last waited for all its loads, and the last load.
-    lines_in_flight: u32,
-    last_load: usize,
+    /// The lines that the warp has loaded since it last waited for any.
+    burst_lines: u32,
     transfer_wait_cycles: f64,
     demands: Demands,
 }
@@ -153,8 +152,7 @@ impl<'a> Cutter<'a> {
             queues: Default::default(),
             copy_groups: Vec::new(),
             after_fence: false,
-            lines_in_flight: 0,
-            last_load: 0,
+            burst_lines: 0,
             transfer_wait_cycles: 0.0,
             demands: Demands::default(),
         }
@@ -179,6 +177,9 @@ impl<'a> Cutter<'a> {
         if transfers || is_full || waits != [None; QUEUES] {
             self.cut(now);
             self.open.waits = waits;
+        }
+        if waits[GLOBAL_QUEUE].is_some() {
+            self.burst_lines = 0;
         }
         self.open.instructions += 1.0;
         self.open.issue_cycles += self.registers.issue_cycles(&operation.reads);
@@ -214,7 +215,7 @@ impl<'a> Cutter<'a> {
     fn operands_ready_at(&self, operation: &Operation, pipe: Option<Pipe>) -> f64 {
         let registers = operation.reads.iter().map(|&register| {
             let (at, from) = self.ready_at[usize::from(register)];
-            at + if from == pipe { 0.0 } else { OTHER_PIPE_CYCLES }
+            at + f64::from(from.is_some() && from != pipe) * OTHER_PIPE_CYCLES
         });
         let ready_at = registers.fold(self.next_issue, f64::max);
         match operation.kind {
@@ -267,17 +268,12 @@ impl<'a> Cutter<'a> {
     }
 
     fn start_transfer(&mut self, step: Step, kind: Kind, now: f64) -> (usize, usize) {
-        let global = self.queues[GLOBAL_QUEUE];
-        if global.awaited >= self.last_load {
-            self.lines_in_flight = 0;
-        }
         if step.lines > 0
             && !matches!(kind, Kind::Memory(access) if access.direction == Direction::Store)
         {
-            self.lines_in_flight = self.lines_in_flight.saturating_add(step.lines.into());
-            self.last_load = global.started + 1;
+            self.burst_lines = self.burst_lines.saturating_add(step.lines.into());
         }
-        let (latency_cycles, demands) = self.memory.transfer(step, self.lines_in_flight);
+        let (latency_cycles, demands) = self.memory.transfer(step, self.burst_lines);
         let is_global = step.lines > 0 || matches!(kind, Kind::Texture | Kind::Fence);
         let index = if is_global {
             GLOBAL_QUEUE

@@ -359,8 +359,8 @@ fn the_traced_rows_are_of_the_most_detailed_models_cases_with_its_failures_count
         rows,
         [
             ("accel-sim’s cases", 2),
-            ("on h100", 1),
-            ("on h200", 1),
+            ("all on h100", 1),
+            ("all on h200", 2),
             ("all traced cases", 3)
         ]
     );

@@ -23,7 +23,7 @@ fn bad_input_is_refused_before_a_card_is_looked_for() {
     for (words, expected) in [
         ("run nothing", "no workload matches `nothing`"),
         ("run copy --size huge", "no size `huge`"),
-        ("run hecbench/sort", "a whole program"),
+        ("run hecbench/sort --sms 16", "a whole program"),
         ("measure --size full,huge", "no size `huge`"),
         ("measure --sms 0", "a count of SMs"),
         ("measure missing.toml", "missing.toml"),
