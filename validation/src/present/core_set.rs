@@ -15,7 +15,7 @@ const PANEL_WIDTH: f64 = 270.0;
 /// A GPU that has times, none of which a simulator can be set against, and why.
 const NOT_SIMULATED: (&str, &str) = (
     "h20",
-    "its only kernel times are of wgmma, which neither simulator reads",
+    "its only recorded kernel times are of wgmma, which neither simulator reads",
 );
 
 pub(super) fn section(run: &Validation) -> Section {
