@@ -76,7 +76,9 @@ def launches(name: str, source: str) -> list[Launch]:
     with gzip.open(path, "rt") as lines:
         profiled = [json.loads(line) for line in list(lines)[1:]]
     return [
-        Launch(name, one["workload"], one["kernel"], CLASSES.get(row["bottleneck"], "sm"), sample_warps(one["counters"]))
+        Launch(
+            name, one["workload"], one["kernel"], CLASSES.get(row["bottleneck"], "sm"), sample_warps(one["counters"])
+        )
         for one, row in zip(profiled, csv.DictReader(predicted.splitlines()), strict=True)
         # A trace does not show that an address is in the host's memory.
         if row["bottleneck"] != "host-link"

@@ -9,7 +9,11 @@ four and eight warps to a scheduler.
 
 import random
 
-OPERATIONS = {"f": "fma.rn.f32 %0, %0, %1, %2;", "a": "lop3.b32 %0, %0, %1, %2, 0xe8;", "m": "mad.lo.s32 %0, %0, %1, %2;"}
+OPERATIONS = {
+    "f": "fma.rn.f32 %0, %0, %1, %2;",
+    "a": "lop3.b32 %0, %0, %1, %2, 0xe8;",
+    "m": "mad.lo.s32 %0, %0, %1, %2;",
+}
 MIXES = ["f", "a", "m", "fa", "ffa", "fffa", "fam", "am", "ffam", "fm"]
 BODY, LOOP_OVERHEAD, TURNS = 240, 3, 200
 
@@ -51,5 +55,7 @@ def timing(mix: str) -> str:
 if __name__ == "__main__":
     random.seed(1)
     print("#include <cstdio>", *map(kernel, MIXES), sep="\n")
-    print("int main() {\n    float* data;\n    unsigned *cycles, taken;\n    cudaMalloc(&data, 9999), cudaMalloc(&cycles, 4);")
+    print(
+        "int main() {\n    float* data;\n    unsigned *cycles, taken;\n    cudaMalloc(&data, 9999), cudaMalloc(&cycles, 4);"
+    )
     print(*map(timing, MIXES), "}", sep="\n")

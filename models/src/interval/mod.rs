@@ -47,7 +47,7 @@ impl Model for IntervalModel {
     fn prepare<'a>(&'a self, evidence: &Evidence<'a>) -> Result<Box<dyn Predictor + 'a>, Refusal> {
         let trace = evidence.traced()?;
         let input = match Sample::of(trace).map_err(bad_input)? {
-            Some(sample) => Input::Sample(sample, Mutex::default()),
+            Some(sample) => Input::Sample(Box::new(sample), Mutex::default()),
             None => Input::Whole(digest(trace, LOCAL_FRAMES)?),
         };
         let fold = evidence.held_out_program.map(fitting::fold_of);
@@ -71,7 +71,7 @@ fn digest(trace: &Trace, local_frames: u64) -> Result<Arc<Digest>, Refusal> {
 enum Input {
     Whole(Arc<Digest>),
     /// With the digests of its runs so far, by their blocks and resident warps. Many GPUs have the same runs.
-    Sample(Sample, Mutex<HashMap<(u64, u64), Arc<Digest>>>),
+    Sample(Box<Sample>, Mutex<HashMap<(u64, u64), Arc<Digest>>>),
 }
 
 struct Prepared {

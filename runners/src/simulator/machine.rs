@@ -25,6 +25,9 @@ const L1_MISSES_PER_KIB: u32 = 3;
 /// The splits between shared memory and L1 that the driver chooses among, in KiB.
 const CARVEOUTS_KIB: [u32; 9] = [0, 8, 16, 32, 64, 100, 132, 164, 196];
 
+/// A stream reaches at least this share of the pins' bandwidth on a card without that.
+const PLAIN_DRAM_EFFICIENCY: f64 = 0.93;
+
 /// One scheduler's execution unit, in cycles.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Unit {
@@ -102,6 +105,12 @@ impl<'a> Machine<'a> {
 
     pub(super) fn l2_read_gbps(&self) -> f64 {
         self.l2_gbps * self.slowdown() * self.l2_headroom
+    }
+
+    /// The pins' bandwidth, less what a card loses that keeps its error-correcting codes among
+    /// its data. Neither simulator knows of that.
+    pub(super) fn usable_dram_gbps(&self) -> f64 {
+        self.dram_gbps * (self.dram_efficiency / PLAIN_DRAM_EFFICIENCY).min(1.0)
     }
 
     pub(super) fn threads_per_sm(&self) -> u32 {

@@ -222,7 +222,7 @@ fn accel_sims_configuration_has_each_gpus_bandwidths_and_l2_capacity() {
         let p = gpu.parameters;
         for (simulated, real) in [
             (field("-gpgpu_n_clusters ", 0), 24.0),
-            (gbps(3), p.dram_gbps),
+            (gbps(3), p.dram_gbps * (p.dram_efficiency / 0.93).min(1.0)),
             (2.0 * gbps(2), p.l2_gbps),
             (2.0 * channels * slice_bytes / 1048576.0, p.l2_mib),
         ] {

@@ -159,7 +159,7 @@ impl Memory {
     fn new(machine: &Machine, channel_bytes: f64) -> Self {
         let channels: u32 = 1 << (f64::from(machine.dram_channels).log2().round() as u32).min(5);
         let mhz = |gbps: f64, ports: u32| gbps * 1e3 / f64::from(ports * SECTOR_BYTES);
-        let sector_mhz = mhz(machine.dram_gbps, channels);
+        let sector_mhz = mhz(machine.usable_dram_gbps(), channels);
         let in_flight = machine.dram_latency_cycles * sector_mhz / machine.clock_mhz;
         Self {
             channels,

@@ -101,5 +101,5 @@ fn memory(settings: &mut Settings, machine: &Machine) {
         .set("numMems", machine.dram_channels)
         .set("maxNoCBW", machine.l2_read_gbps())
         .set("dramLatency", cycles(machine.dram_extra_cycles()))
-        .set("maxDRAMBW", machine.dram_gbps);
+        .set("maxDRAMBW", machine.usable_dram_gbps());
 }
