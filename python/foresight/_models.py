@@ -8,6 +8,8 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 PROTOCOL_VERSION = 1
+TIMES = ("time_ns", "low_ns", "high_ns")
+COUNTERS = ("l1_hit_percent", "l2_hit_percent", "dram_bytes", "warp_instructions", "ipc", "occupancy_percent")
 
 
 class Gpu(NamedTuple):
@@ -39,8 +41,8 @@ class Case(NamedTuple):
     clocks: str
 
 
-Model = Callable[[Case], float | tuple[float, float, float]]
-"""Gives a case's `time_ns`, or `(time_ns, low_ns, high_ns)`. An exception fails that case."""
+Model = Callable[[Case], float | tuple[float, float, float] | Mapping[str, float]]
+"""Gives a case's `time_ns`, `(time_ns, low_ns, high_ns)`, or those and any counters by name. An exception fails it."""
 
 
 def cases(request: Mapping[str, Any]) -> dict[int, Case]:
@@ -65,9 +67,22 @@ def cases(request: Mapping[str, Any]) -> dict[int, Case]:
 def answer(model: Model, case: Case) -> dict[str, float | str]:
     """The model's times for one case, or a note of why it has none."""
     try:
-        return {**_times(model(case))}
+        returned = model(case)
+        return {**(_named(returned) if isinstance(returned, Mapping) else _times(returned))}
     except Exception as error:  # noqa: BLE001
         return {"note": f"{type(error).__name__}: {error}".encode(errors="replace").decode()}
+
+
+def _named(returned: Mapping[str, float]) -> dict[str, float]:
+    figures = {name: float(value) for name, value in returned.items()}
+    for name, value in figures.items():
+        if name not in TIMES + COUNTERS:
+            raise ValueError(f"it returned `{name}`: use {', '.join(TIMES + COUNTERS)}")
+        if not (0 <= value <= 100 if name.endswith("_percent") else 0 <= value < math.inf):
+            raise ValueError(f"it returned {value}, which no `{name}` can be")
+    time_ns, low_ns, high_ns = (figures.get(name, math.nan) for name in TIMES)
+    has_interval = "low_ns" in figures or "high_ns" in figures
+    return figures | _times((time_ns, low_ns, high_ns) if has_interval else time_ns)
 
 
 def _times(returned: float | tuple[float, float, float]) -> dict[str, float]:
@@ -79,4 +94,4 @@ def _times(returned: float | tuple[float, float, float]) -> dict[str, float]:
         raise ValueError(f"it returned {returned!r}: return a positive time_ns, or (time_ns, low_ns, high_ns)")
     if numbers[1:] != sorted(numbers[1:]):
         raise ValueError(f"it returned {returned!r}, whose low_ns is above its high_ns")
-    return dict(zip(("time_ns", "low_ns", "high_ns"), numbers, strict=False))
+    return dict(zip(TIMES, numbers, strict=False))

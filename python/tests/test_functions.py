@@ -30,6 +30,15 @@ def test_a_function_scores_as_the_same_model_does_as_a_program(checkout):
     assert {(case.set, case.program, case.target.name) for case in seen} == {("pytorch", "softmax", "a100")}
 
 
+def test_a_function_may_give_counters_by_name():
+    def counting(case):
+        return {"time_ns": 1000, "l2_hit_percent": 140 if case.launch.workload == "softmax-20480x1024" else 40}
+
+    with pytest.warns(foresight.ForesightWarning, match="`counting` failed on 1 of .* no `l2_hit_percent` can be"):
+        validate({"counting": counting})
+    assert set(results("counting").l2_hit_percent.dropna()) == {40}
+
+
 def test_an_exception_fails_its_case_alone_with_its_message():
     def picky(case):
         if case.launch.workload == "softmax-20480x1024":
