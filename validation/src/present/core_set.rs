@@ -12,11 +12,10 @@ use crate::{Predicted, Validation, joined};
 
 /// Four panels fill the page's width.
 const PANEL_WIDTH: f64 = 270.0;
-/// A GPU that has times, none of which a simulator can be set against, and why.
-const NOT_SIMULATED: (&str, &str) = (
-    "h20",
-    "its only recorded kernel times are of wgmma, which neither simulator reads",
-);
+/// It has times, and none that a simulator can be set against.
+const NOT_SIMULATED: &str = "h20";
+const WHY_NOT: &str =
+    " The H20’s only recorded kernel times are of wgmma, which neither simulator reads.";
 
 pub(super) fn section(run: &Validation) -> Section {
     Section::new("Like for like").table(table(run).named("core-set"))
@@ -32,14 +31,14 @@ pub(super) fn table(run: &Validation) -> Table {
     let mut table = Table::new(
         "MAPE (%) on the core set: other people’s kernels, drawn by a rule, on whole cards. Within a row every built-in model \
          predicted every kernel, and one that any of them refused is left out for all. The models that read traces are given a \
-         sample of each launch, traced on Hopper.",
+         sample of each launch, traced on Hopper.".to_owned() + if is_unsimulated(run, core) { WHY_NOT } else { "" },
         columns(&["GPU", "Truth", "Match"], &numbers),
     );
     let all_left_out = core.left_out.iter().sum();
     let gpus = core.by_gpu.iter().zip(core.left_out.iter().copied());
     for (group, left_out) in gpus.chain([(&core.mean, all_left_out)]) {
         if group.name == core.mean.name && is_unsimulated(run, core) {
-            let why = Cell::new(NOT_SIMULATED.0).detail(NOT_SIMULATED.1);
+            let why = Cell::new(NOT_SIMULATED).detail("only wgmma");
             let empty = std::iter::repeat_n(Cell::new(NOTHING), 4 + shown.len());
             table.push([why].into_iter().chain(empty));
         }
@@ -77,7 +76,7 @@ fn shown(core: &CoreSet) -> Vec<usize> {
 }
 
 fn is_unsimulated(run: &Validation, core: &CoreSet) -> bool {
-    let has = |groups: &[Group]| groups.iter().any(|gpu| gpu.name == NOT_SIMULATED.0);
+    let has = |groups: &[Group]| groups.iter().any(|gpu| gpu.name == NOT_SIMULATED);
     has(&run.summary.by_gpu) && !has(&core.by_gpu)
 }
 
