@@ -39,6 +39,10 @@ impl Predictor for Scaled {
         let clock_ghz = Ghz::from_mhz(gpu.clock_mhz(target.clocks));
         let (unit, load_ns) = busiest_unit(&self.work, gpu, gpu.parameters.sm_count, clock_ghz);
         let time_ns = self.work.duration_ns * (load_ns / self.source_load_ns);
+        // Counters near the ends of a float's range leave no ratio.
+        if !time_ns.0.is_normal() {
+            return Err(Refusal::contradiction());
+        }
         Ok(labelled(time_ns, unit, &self.work, gpu))
     }
 }
