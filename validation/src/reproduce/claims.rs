@@ -162,7 +162,6 @@ fn simulators(run: &Validation) -> Vec<Claim> {
     let recomputed = figures::authors_table();
     // It was published as a whole number.
     let rounded = recomputed.as_ref().map(|ours| ours.value.round());
-    let (theirs, beside) = figures::beside_authors(run).unzip();
     vec![
         Claim {
             verdict: Verdict::of(Unit::Percent, PUBLISHED_PERCENT, rounded),
@@ -175,9 +174,9 @@ fn simulators(run: &Validation) -> Vec<Claim> {
         },
         paper.untested(
             "the same, on the runs that we have profiles of",
-            theirs.map_or(PUBLISHED_PERCENT, |percent| (percent * 10.0).round() / 10.0),
-            beside,
-            "Theirs is our mean of those rows of the authors' table, with their tuned configuration and traces of the V100's own \
+            PUBLISHED_PERCENT,
+            figures::beside_authors(run),
+            "Theirs on these runs is our mean of those rows of the authors' table, with their tuned configuration and traces of the V100's own \
              code. Beside it is ForeSight on the very same programs, from profiles of an H200, with nothing fitted to them.",
         ),
         paper.error(

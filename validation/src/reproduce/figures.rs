@@ -157,8 +157,8 @@ pub(super) fn authors_table() -> Option<Ours> {
     counted(runs.iter().map(authors_error), "accel-sim", "runs")
 }
 
-/// Their error on those of the runs that ForeSight predicted, and ForeSight's.
-pub(super) fn beside_authors(run: &Validation) -> Option<(f64, Ours)> {
+/// ForeSight's error on those of the runs that it predicted, with theirs on the same.
+pub(super) fn beside_authors(run: &Validation) -> Option<Ours> {
     let (own, runs) = (run.results.place(FORESIGHT)?, published::accel_sim_runs());
     let both = |case: &CaseResult| {
         let theirs = runs.iter().find(|run| run.workload == case.key.workload)?;
@@ -171,5 +171,9 @@ pub(super) fn beside_authors(run: &Validation) -> Option<(f64, Ours)> {
     };
     let (theirs, _) = mape(cases().filter_map(both).map(|errors| errors.0))?;
     let ours = cases().filter_map(both).map(|errors| errors.1);
-    Some((theirs, counted(ours, FORESIGHT, "runs")?))
+    counted(
+        ours,
+        FORESIGHT,
+        &format!("runs, on which theirs is {theirs:.1}%"),
+    )
 }
