@@ -92,7 +92,7 @@ fn the_report_sorts_filters_and_shows_names_as_text_on_wide_and_narrow_screens()
         let seen = seen_in_chromium(&html, width);
         let first_table = seen["firstTable"].as_str().unwrap();
         assert!(
-            first_table.starts_with("Model") && first_table.ends_with("t4a10a100"),
+            first_table.starts_with("GPU") && first_table.ends_with("accel-simgcom"),
             "{first_table}"
         );
         assert_eq!(seen["cases"], run.results.all().count());
