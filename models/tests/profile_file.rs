@@ -65,9 +65,9 @@ fn a_file_cut_off_at_any_byte_is_refused_by_name() {
 
 #[test]
 fn a_later_version_is_refused_for_its_version() {
-    let error = read(r#"{"format":"foresight-profile","version":2,"devices":7}"#).unwrap_err();
+    let error = read(r#"{"format":"foresight-profile","version":3,"devices":7}"#).unwrap_err();
     assert!(
-        error.contains("version 2") && error.contains("upgrade"),
+        error.contains("version 3") && error.contains("upgrade"),
         "{error}"
     );
 }

@@ -1,4 +1,4 @@
-//! The symbols of a cubin, which is a 64-bit little-endian ELF file.
+//! The sections and symbols of a cubin, which is a 64-bit little-endian ELF file.
 
 use std::collections::BTreeSet;
 use std::ffi::CStr;
@@ -20,7 +20,7 @@ struct Symbol<'a> {
     bytes: usize,
 }
 
-fn number(bytes: &[u8], at: usize, width: usize) -> Option<usize> {
+pub(crate) fn number(bytes: &[u8], at: usize, width: usize) -> Option<usize> {
     let digits = bytes.get(at..)?.get(..width)?.iter().rev();
     Some(digits.fold(0, |sum, &byte| sum << 8 | usize::from(byte)))
 }
@@ -52,8 +52,18 @@ impl<'a> Cubin<'a> {
         )
     }
 
-    fn section(self, name: &str) -> Option<&'a [u8]> {
-        self.contents((0..number(self.0, 0x3c, 2)?).find(|&index| self.name(index) == Some(name))?)
+    fn index(self, name: &str) -> Option<usize> {
+        (0..number(self.0, 0x3c, 2)?).find(|&index| self.name(index) == Some(name))
+    }
+
+    pub(crate) fn section(self, name: &str) -> Option<&'a [u8]> {
+        self.contents(self.index(name)?)
+    }
+
+    /// Also of one that has no bytes in the file.
+    #[allow(dead_code, reason = "only `foresight` reads a kernel's resources")]
+    pub(crate) fn section_bytes(self, name: &str) -> Option<usize> {
+        number(self.header(self.index(name)?)?, 0x20, 8)
     }
 
     /// In the order of their numbers.
@@ -75,6 +85,10 @@ impl<'a> Cubin<'a> {
         let symbols = self.symbols();
         let defined = symbols.filter(|symbol| symbol.kind == FUNCTION && symbol.section != 0);
         defined.map(|symbol| symbol.name)
+    }
+
+    pub(crate) fn symbol_number(self, name: &str) -> Option<usize> {
+        self.symbols().position(|symbol| symbol.name == name)
     }
 
     pub(crate) fn defines(self, function: &str) -> bool {
@@ -101,7 +115,7 @@ impl<'a> Cubin<'a> {
 
     /// Whether `caller` leads to `callee` in the table of direct calls, which is pairs of symbols.
     pub(crate) fn calls(self, caller: &str, callee: &str) -> bool {
-        let find = |name| self.symbols().position(|symbol| symbol.name == name);
+        let find = |name| self.symbol_number(name);
         let pairs = self
             .section(".nv.callgraph")
             .unwrap_or_default()

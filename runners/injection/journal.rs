@@ -11,7 +11,7 @@ use crate::protocol;
 use crate::sys::Error;
 
 /// A JSON object being written.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Object(Vec<String>);
 
 impl Object {
@@ -99,10 +99,10 @@ impl Journal {
         }
     }
 
-    /// Stores a launch's counter data image, and gives the file's name.
-    pub(crate) fn store_image(&self, launch: u64, image: &[u8]) -> io::Result<String> {
-        let name = format!("{}-{launch}.{}", self.stem, protocol::IMAGE_EXTENSION);
-        fs::write(self.folder.join(&name), image)?;
+    /// Stores a file of a launch's, and gives its name.
+    pub(crate) fn store(&self, launch: u64, extension: &str, bytes: &[u8]) -> io::Result<String> {
+        let name = format!("{}-{launch}.{extension}", self.stem);
+        fs::write(self.folder.join(&name), bytes)?;
         Ok(name)
     }
 }

@@ -8,6 +8,7 @@ mod allocations;
 mod captures;
 mod elf;
 mod gate;
+mod images;
 mod in_use;
 mod journal;
 mod profile;

@@ -41,9 +41,19 @@ pub(crate) const LABEL: &str = "FORESIGHT_LABEL";
 pub(crate) const TENSOR_ACTIVITY: &str =
     "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active";
 
+/// What a probe of a cache reads, each under its key in the journal.
+pub(crate) const PROBE_METRICS: [(&str, &str); 4] = [
+    ("time_ns", "gpu__time_duration.sum"),
+    ("l2_read_bytes", "l1tex__m_xbar2l1tex_read_bytes.sum"),
+    ("dram_read_bytes", "dram__bytes_read.sum"),
+    ("dram_write_bytes", "dram__bytes_write.sum"),
+];
+
 pub(crate) const CONFIG_EXTENSION: &str = "config";
 /// The configuration of the counters that are zero unless [`TENSOR_ACTIVITY`] is not, if any.
 pub(crate) const TENSOR_CONFIG_EXTENSION: &str = "tensor";
+/// The configuration of [`PROBE_METRICS`]. Without it, no launch is probed.
+pub(crate) const PROBE_CONFIG_EXTENSION: &str = "probe";
 pub(crate) const KERNELS_EXTENSION: &str = "kernels";
 pub(crate) const PROBLEM_EXTENSION: &str = "problem";
 pub(crate) const METRICS_EXTENSION: &str = "metrics";

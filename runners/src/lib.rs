@@ -24,6 +24,7 @@
 
 pub mod bench;
 pub mod calibrate;
+pub mod code;
 pub mod codelet;
 pub mod doctor;
 pub mod hardware;

@@ -32,6 +32,7 @@ REPLAYS = [
     ("$0 pinned", 6, ["2 of 6 launches were replayed one at a time"]),
     ("$0 threads", 21, []),
     ("$0 greedy", 5, []),
+    ("$0 meets", 1, []),
     ("$0 graph", 6, []),
     ("$0 chain & $0 chain && wait $!", 16, []),
     ("$0 idles", 3, []),
@@ -104,6 +105,20 @@ def batch_checks(batched: dict[str, Launch], alone: dict[str, Launch]) -> Iterat
         yield f"{kernel} agrees with --batch 1", agrees and is_as_long(a, b), durations(a, b)
 
 
+def probe_checks(card: dict[str, Any], launches: dict[str, Launch], how: str) -> Iterator[Check]:
+    """Arithmetic takes as much longer as it has fewer SMs, and a stream misses as often in any cache."""
+    launch = launches["fma_bound"]
+    probe = next(probe for probe in launch["probes"] if "sm_count" in probe)
+    share = probe["time_ns"] / launch["counters"][DURATION] / (card["sm_count"] / probe["sm_count"])
+    yield f"fma_bound slows down on fewer SMs, {how}", 0.85 < share < 1.05, f"by {share:.0%} of their ratio"
+    launch = launches["stream_in_place"]
+    read = [probe["dram_read_bytes"] for probe in launch["probes"] if "dram_read_bytes" in probe]
+    shares = [round(one / launch["counters"]["dram__bytes_read.sum"], 2) for one in read]
+    yield f"three smaller caches leave a stream as it is, {how}", shares == [1, 1, 1], f"{shares} of its reads"
+    code = launch["code"][0]
+    yield f"its code is kept, {how}", code["mix"]["global"] > 0 and ".entry" in launch["ptx"], str(code)
+
+
 def replay_checks(foresight: str, folder: Path) -> Iterator[Check]:
     """Each launch of replays.cu must execute as many instructions as its label says."""
     program, profile = folder / "replays", folder / "replays.profile"
@@ -140,6 +155,8 @@ def checks(folder: Path) -> Iterator[Check]:
     is_cold = read_share >= 1 and written_share < 0.01
     yield "L2 starts cold and clean", is_cold, f"read {read_share:.1%}, wrote {written_share:.1%}"
     yield from batch_checks(launches, read(folder / "alone.profile")[1])
+    yield from probe_checks(card, launches, "in a batch")
+    yield from probe_checks(*read(folder / "alone.profile"), "alone")
     yield from ncu_checks(launches, read(folder / "ncu.profile")[1])
 
 

@@ -38,6 +38,15 @@ __global__ void wander(unsigned* marks) {
     marks[clock() / 7 % kWanderMib * kMibWords] += 1;
 }
 
+// Never ends unless all its blocks are resident at once.
+__global__ void meet(unsigned* count) {
+    if (threadIdx.x == 0) {
+        atomicAdd(count, 1);
+        while (*(volatile unsigned*)count < gridDim.x) {}
+    }
+    __syncthreads();
+}
+
 #ifdef HEAP
 __global__ void allocate(unsigned* count) {
     void* block = malloc(64);
@@ -162,6 +171,16 @@ void greedy() {
     chain(2);
 }
 
+// A probe takes away room that this grid needs.
+void meets() {
+    int sms, blocks;
+    CHECK(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
+    CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, meet, 256, 0));
+    unsigned* count = holding(0u);
+    label("meets", 0), meet<<<sms * blocks, 256>>>(count);
+    expect("the blocks that met", get(count), sms * blocks);
+}
+
 // Runs `launches`, which gets a stream, twice as a graph.
 template <typename Launches> void twice_in_graph(Launches launches) {
     cudaStream_t stream;
@@ -210,6 +229,7 @@ int main(int count, char** arguments) {
     else if (name == "pinned") pinned();
     else if (name == "threads") threads();
     else if (name == "greedy") greedy();
+    else if (name == "meets") meets();
     else if (name == "graph") graph();
     else if (name == "chain") chain(8);
     else if (name == "idles") chain(3), sleep(3), _exit(0);

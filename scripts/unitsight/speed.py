@@ -63,6 +63,12 @@ def measure(foresight: str, job: str, sample: int, folder: Path) -> None:
     print(
         f"  collection alone: median {statistics.median(collections):.0f} ms, mean {statistics.mean(collections):.0f} ms"
     )
+    probed = sum("probes" in launch for launch in launches)
+    coded = sum("code" in launch for launch in launches)
+    output = lines(foresight, "profile", "--no-probes", "--out", folder / f"{job}-no-probes.profile", "--", *STEPS, job)
+    bare_seconds = time.time() - said(output, "step starts: ")
+    print(f"  with --no-probes: {bare_seconds:.1f} s; probes of {probed} launches add {seconds / bare_seconds - 1:.0%}")
+    print(f"  launches with their code: {coded}")
     if sample:
         each = ncu_seconds(job, sample, folder)
         print(

@@ -69,14 +69,14 @@ def embed(out: Path, folders: list[Path]) -> None:
     rows: list[dict[str, Any]] = []
     for folder in folders:
         for run in map(json.loads, (folder / "times.jsonl").read_text().splitlines()):
-            job, sms = run["run"].split("-")
-            if f"llama-{job}" not in profiled:
+            job, sms = run["run"].rsplit("-", 1)
+            if job not in profiled:
                 continue
             trace = folder / f"{run['run']}.json.gz"
             if folder == folders[0] and sms == "all":
-                slim(trace, out / f"llama-{job}.json.gz", run["memory_bytes"])
+                slim(trace, out / f"{job}.json.gz", run["memory_bytes"])
             rows.append(
-                {"workload": f"llama-{job}", "gpu": GPUS[run["card"]], "sm_count": "" if sms == "all" else sms}
+                {"workload": job, "gpu": GPUS[run["card"]], "sm_count": "" if sms == "all" else sms}
                 | {"total_ns": round(statistics.median(run["times_ns"]))}
                 | {f"{part}_ns": ns for part, ns in parts_ns(trace, profile).items()}
             )

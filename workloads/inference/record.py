@@ -39,43 +39,48 @@ def batch_of(weights: Weights, job: str) -> Batch:
     return Batch(weights, *map(int, job.split("x")))
 
 
-def record(batch: Batch, decode: Callable[[], None], repeats: int, stem: Path) -> None:
+def record(job: Callable[[], object], repeats: int, stem: Path) -> None:
     """Times the job with no profiler attached, then traces it."""
     times_ns = []
     torch.cuda.reset_peak_memory_stats()
     for _ in range(repeats):
         started_ns = time.perf_counter_ns()
-        batch.generate(decode)
+        job()
         times_ns.append(time.perf_counter_ns() - started_ns)
     entry = {"run": stem.name, "card": torch.cuda.get_device_name(), "torch": torch.__version__, "times_ns": times_ns}
     entry["memory_bytes"] = torch.cuda.max_memory_allocated()
     with (stem.parent / "times.jsonl").open("a") as out:
         print(json.dumps(entry), file=out)
     with torch.profiler.profile() as profiler:
-        batch.generate(decode)
+        job()
     trace = stem.with_suffix(".json")
     profiler.export_chrome_trace(str(trace))
     stem.with_suffix(".json.gz").write_bytes(gzip.compress(trace.read_bytes(), 4))
     trace.unlink()
 
 
-def times(folder: Path, jobs: list[str]) -> None:
+def streams(partitions: str) -> Iterator[tuple[str, torch.cuda.Stream]]:
+    """A stream for each of a list such as `all,32`."""
     sys.path.append(str(Path(__file__).resolve().parent.parent / "library"))
     from measure import partition_stream
 
-    weights = Weights(Shape())
-    for sms in SMS.split(","):
-        sm_count = None if sms == "all" else int(sms)
+    for sms in partitions.split(","):
         torch.cuda.synchronize()
-        with torch.cuda.stream(partition_stream(sm_count) if sm_count else torch.cuda.Stream()):
+        yield sms, torch.cuda.Stream() if sms == "all" else partition_stream(int(sms))
+
+
+def times(folder: Path, jobs: list[str]) -> None:
+    weights = Weights(Shape())
+    for sms, stream in streams(SMS):
+        with torch.cuda.stream(stream):
             for job in jobs:
                 batch = batch_of(weights, job)
-                record(batch, batch.capture(), 1 if sm_count else REPEATS, folder / f"{job}-{sms}")
-            if sm_count is None:
+                record(partial(batch.generate, batch.capture()), REPEATS if sms == "all" else 1, folder / f"llama-{job}-{sms}")
+            if sms == "all":
                 batch = batch_of(weights, EAGER_JOB)
                 batch.generate(batch.decode)
-                record(batch, batch.decode, REPEATS, folder / f"{EAGER_JOB}-all")
-            torch.cuda.current_stream().synchronize()
+                record(partial(batch.generate, batch.decode), REPEATS, folder / f"llama-{EAGER_JOB}-all")
+            stream.synchronize()
 
 
 def once(jobs: list[str]) -> None:

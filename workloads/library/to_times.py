@@ -43,31 +43,30 @@ def profiled_names(timed: list[Kernel], profiled: list[Kernel]) -> dict[int, str
     return {position: name for name, position in positions.items()}
 
 
-def case_times(by_sms: dict[str, list[Kernel]], profiled: list[Kernel]) -> Iterator[tuple[str, int, Kernel]]:
-    """The name, SM count and times of each kernel that was launched as on the whole card."""
-    whole = by_sms[max(by_sms, key=int)]
+def case_times(by_config: dict[str, list[Kernel]], profiled: list[Kernel]) -> Iterator[tuple[str, str, Kernel]]:
+    """The name, configuration and times of each kernel that was launched as on the whole card."""
+    whole = by_config[""]
     for position, name in profiled_names(whole, profiled).items():
-        for sms, kernels in by_sms.items():
+        for config, kernels in by_config.items():
             is_same = list(map(launch_of, kernels)) == list(map(launch_of, whole))
             if is_same and whole[position]["time_ns"] >= LEAST_NS:
-                yield name, int(sms), kernels[position]
+                yield name, config, kernels[position]
 
 
 def main(name_of_set: str, gpu: str, times: Path, profile: Path) -> None:
     recording = json.loads(times.read_text())
-    header, *launches = map(json.loads, gzip.decompress(profile.read_bytes()).splitlines())
+    _, *launches = map(json.loads, gzip.decompress(profile.read_bytes()).splitlines())
     profiled = defaultdict(list)
     for launch in launches:
         profiled[launch["workload"]].append(launch)
     out = csv.writer(sys.stdout, lineterminator="\n")
     out.writerow(COLUMNS.split(","))
-    for case, by_sms in recording["cases"].items():
-        rows = list(case_times(by_sms, profiled[case])) if by_sms else []
+    for case, by_config in recording["cases"].items():
+        rows = list(case_times(by_config, profiled[case])) if by_config else []
         if not rows:
             print(f"{case} has no time", file=sys.stderr)
-        for name, sms, kernel in rows:
-            is_whole = sms == header["devices"][0]["sm_count"]
-            config, truth = ("", "measured") if is_whole else (f"sm_count={sms}", "partition")
+        for name, config, kernel in rows:
+            truth = "partition" if config else "measured"
             low, median, high = statistics.quantiles(kernel["samples_ns"], method="inclusive")
             key = [1, name_of_set, case, name, "full", gpu, config, "boost", truth, "kernel"]
             how = ["cupti-concurrent", "library", f"{(high - low) / median:.5f}", recording["card"]]

@@ -7,6 +7,7 @@ use foresight_files::text;
 use foresight_models::ncu;
 use foresight_models::profile::{Launch, Profile};
 use foresight_reports::Table;
+use foresight_runners::code;
 use serde_json::json;
 
 use crate::Outcome;
@@ -27,6 +28,10 @@ pub(crate) struct Args {
     out: PathBuf,
     #[command(flatten)]
     filter: KernelFilter,
+    /// A program, library, cubin or PTX that holds the kernels, whose code the profile is to keep.
+    /// May be repeated.
+    #[arg(long, value_name = "FILE")]
+    code: Vec<PathBuf>,
     /// Record every launch as this workload's.
     #[arg(long, value_name = "NAME", conflicts_with = "workload_from")]
     workload: Option<String>,
@@ -72,6 +77,9 @@ pub(crate) fn run(args: &Args, format: Format) -> Outcome {
         merged.append(profile);
     }
     args.filter.ensure_any(merged.launches.len(), "the input")?;
+    for warning in code::attach(&mut merged, &args.code)? {
+        eprintln!("warning: {warning}");
+    }
     written(&args.out, merged.save(&args.out))?;
     if any_incomplete {
         eprintln!(

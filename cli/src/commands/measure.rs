@@ -21,6 +21,7 @@ use crate::{Failure, Outcome};
 #[command(after_help = "Examples:
   foresight measure --size full --out times.csv
   foresight measure 'gemm-*' --sms all,32,64
+  foresight measure 'reuse-*' --l2-mib all,25
   HECBENCH=~/HeCBench foresight measure hecbench --time-limit 600")]
 pub(crate) struct Args {
     /// Names or globs in the suite, sets, SET/GLOB, manifests (*.toml), or codelets [default: suite]
@@ -32,6 +33,9 @@ pub(crate) struct Args {
     /// Partitions' SM counts, and `all` for the whole card.
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "all", value_parser = sm_count)]
     sms: Vec<SmCount>,
+    /// Sizes of L2 in MiB, and `all` for the whole of it. Each goes with each count of SMs.
+    #[arg(long, alias = "l2", value_name = "MIB", value_delimiter = ',', default_value = "all", value_parser = l2_bytes)]
+    l2_mib: Vec<L2Bytes>,
     /// The card's number.
     #[arg(long, value_name = "N", default_value_t = 0)]
     device: u32,
@@ -61,11 +65,22 @@ fn sm_count(text: &str) -> Result<SmCount, String> {
     }
 }
 
+type L2Bytes = Option<u64>;
+
+fn l2_bytes(text: &str) -> Result<L2Bytes, String> {
+    match text.parse::<f64>() {
+        Ok(mib @ 0.125..=1e6) => Ok(Some((mib * f64::from(1 << 20)) as u64)),
+        _ if text == "all" => Ok(None),
+        _ => Err("give a size in MiB, or `all`".into()),
+    }
+}
+
 pub(crate) fn run(args: &Args, format: Format) -> Outcome {
     let workloads = codelet::select(&args.workloads)?;
     let request = Request {
         sizes: args.sizes.clone(),
         sm_counts: args.sms.clone(),
+        l2_bytes: args.l2_mib.clone(),
         time_limit: Duration::from_secs(args.time_limit),
     };
     request.check(&workloads)?;

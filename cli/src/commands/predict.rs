@@ -64,6 +64,10 @@ pub(crate) struct Args {
     /// The GPU that the profile was taken on, if the file does not say or the catalog lacks it.
     #[arg(long, value_name = "GPU")]
     source: Option<String>,
+    /// A program, library, cubin or PTX that holds the kernels, where the profile lacks their code
+    /// for the targets. May be repeated.
+    #[arg(long, value_name = "FILE")]
+    code: Vec<PathBuf>,
     /// Predict this whole run instead: a trace from torch.profiler or `foresight profile --timeline`,
     /// or the file of `nsys export --type sqlite`.
     #[arg(long, value_name = "FILE")]
@@ -135,7 +139,8 @@ pub(crate) fn run(args: &Args, format: Format) -> Outcome {
         .iter()
         .map(|name| model(name))
         .collect::<Result<_>>()?;
-    let input = Input::open(args)?;
+    let mut input = Input::open(args)?;
+    input.add_code(&args.code, gpus.iter().filter_map(Card::described))?;
     if models.is_empty() {
         models.push(model(input.default_model())?);
     }

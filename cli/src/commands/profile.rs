@@ -49,6 +49,9 @@ pub(crate) struct Args {
         value_parser = RangedU64ValueParser::<usize>::new().range(1..=unitsight::MAX_BATCH as u64)
     )]
     batch: usize,
+    /// Do not replay each launch with fewer SMs, fewer warps and smaller caches.
+    #[arg(long)]
+    no_probes: bool,
     /// More counters: a base name for each unit's value, or a name with a rollup for one value.
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     metrics: Vec<String>,
@@ -145,6 +148,7 @@ fn collect(args: &Args, options: &Options) -> Result<Collected<Profile>, Failure
         match Profiler::open(&args.metrics) {
             Ok(mut profiler) => {
                 profiler.batch = args.batch;
+                profiler.probes = !args.no_probes;
                 profiler.progress = |line| eprintln!("{line}");
                 let more = match profiler.tensor_passes() {
                     0 => String::new(),

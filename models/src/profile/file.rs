@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::lines::Lines;
 use super::{Device, Launch, Problem, Profile};
 
-/// The version of the profile format that this release writes.
-pub const FORMAT_VERSION: u32 = 1;
+/// The latest version of the profile format. A profile with no probes or code is still version 1.
+pub const FORMAT_VERSION: u32 = 2;
 
 const FORMAT: &str = "foresight-profile";
 
@@ -46,9 +46,14 @@ impl Profile {
     /// # Errors
     /// If `out` fails.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let is_plain =
+            |one: &Launch| one.probes.is_empty() && one.code.is_empty() && one.ptx.is_empty();
         let header = Header {
             format: FORMAT.into(),
-            version: FORMAT_VERSION,
+            version: match self.launches.iter().all(is_plain) {
+                true => 1,
+                false => FORMAT_VERSION,
+            },
             collector: self.collector.clone(),
             launches: self.launches.len(),
             devices: self.devices.clone(),
@@ -114,9 +119,9 @@ pub(super) fn read(lines: &mut Lines, keep: &dyn Fn(&str) -> bool) -> Result<Pro
 
 fn read_part(lines: &mut Lines, keep: &dyn Fn(&str) -> bool) -> Result<Profile, Problem> {
     let Versioned { version } = parse(lines)?;
-    if version != FORMAT_VERSION {
+    if !(1..=FORMAT_VERSION).contains(&version) {
         return Err(Problem::Invalid(format!(
-            "this is a version {version} profile, and this release reads version {FORMAT_VERSION}: upgrade foresight"
+            "this is a version {version} profile, and this release reads up to version {FORMAT_VERSION}: upgrade foresight"
         )));
     }
     let header: Header = parse(lines)?;

@@ -1,19 +1,23 @@
 //! Profiles: the counters of kernel launches, taken on a source GPU.
 
+mod code;
 mod counters;
 mod file;
 pub(crate) mod lines;
 mod metric;
 mod open;
+mod probe;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use code::{Class, Code};
 pub use counters::Counters;
 pub use file::FORMAT_VERSION;
 pub use metric::{Metric, Need};
 pub use open::{Problem, ProfileError};
+pub use probe::{Probe, Smaller};
 
 pub use crate::gpu::{Device, SmPlace};
 
@@ -50,6 +54,16 @@ pub struct Launch {
     /// chip's physical order. Empty when the profiler gave only rollups.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub units: BTreeMap<String, Vec<f64>>,
+    /// Its replays on smaller machines.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub probes: Vec<Probe>,
+    /// Its kernel's machine code, for each architecture that is known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub code: Vec<Code>,
+    /// Its kernel's PTX, from which the code for other architectures can be compiled. A launch with
+    /// none has that of the last one with the same kernel's name and [`code`](Self::code).
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub ptx: String,
     /// How long collecting these counters took on the host's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub collection_ns: Option<f64>,
@@ -67,4 +81,12 @@ pub fn demangle(kernel: &str) -> String {
         .flatten()
         .and_then(|symbol| symbol.demangle().ok())
         .unwrap_or_else(|| kernel.into())
+}
+
+/// `copy` of `void copy<float>(float*)`, mangled or not, as Nsight Compute shows it by default.
+pub fn function_name(kernel: &str) -> String {
+    let signature = demangle(kernel).replace("(anonymous namespace)", "");
+    let signature = signature.replace("<unnamed>", "");
+    let head = signature.split(['<', '(']).next().unwrap_or_default();
+    head.rsplit([' ', ':']).next().unwrap_or_default().into()
 }

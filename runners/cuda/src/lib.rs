@@ -16,6 +16,7 @@ pub mod metrics;
 mod module;
 pub mod nvml;
 pub mod nvrtc;
+mod persisting;
 mod stream;
 pub mod transfer;
 pub mod virtual_memory;

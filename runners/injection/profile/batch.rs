@@ -3,16 +3,18 @@
 //! Setting the counters up for a pass takes up to 50 ms, and reading them after a kernel 1 ms. So
 //! each launch is kept with a snapshot of memory, and one pass serves them all.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::history::{History, Snapshot};
 use super::mirror::Mirror;
+use super::probes::{self, Probed, Subject};
 use super::reach::Bounds;
 use super::replay::{self, Counted, Flush};
 use crate::sys::driver::{self, Context, Device, Handle};
 use crate::sys::effects::Postponed;
-use crate::sys::launch::KeptLaunch;
+use crate::sys::kept::{KeptLaunch, Variation};
 use crate::sys::range::Session;
 use crate::sys::{Error, Result};
 
@@ -26,7 +28,7 @@ struct Waiting {
     writes: Vec<usize>,
     carve_out_bytes: Option<u32>,
     /// The time that went on this launch alone.
-    spent: Duration,
+    spent: Cell<Duration>,
 }
 
 pub(crate) struct Batch {
@@ -66,7 +68,7 @@ impl Batch {
 
     /// The time that its launches have taken so far.
     pub(crate) fn spent(&self) -> Duration {
-        self.waiting.iter().map(|waiting| waiting.spent).sum()
+        self.waiting.iter().map(|waiting| waiting.spent.get()).sum()
     }
 
     pub(crate) fn needs_memory(&self, range: &Range<u64>) -> bool {
@@ -101,7 +103,7 @@ impl Batch {
             memory,
             writes: Vec::new(),
             carve_out_bytes: None,
-            spent: since.elapsed(),
+            spent: since.elapsed().into(),
         });
         Ok(())
     }
@@ -133,12 +135,15 @@ impl Batch {
             // Some kernel writes to other places in each run, so others may have read its leavings.
             images = self.run_passes(session, &flush, true)?;
         }
-        let mut results = self.waiting.iter().zip(images).map(|(waiting, image)| {
+        let probed = self.probe(session, &flush, !strays.is_empty());
+        let each = self.waiting.iter().zip(images).zip(probed);
+        let mut results = each.map(|((waiting, image), probed)| {
             let counted = Counted {
                 image,
                 carve_out_bytes: waiting.carve_out_bytes,
+                probed,
             };
-            (counted, waiting.spent)
+            (counted, waiting.spent.get())
         });
         let mut next = || results.next().ok_or_else(|| Error::new("it has no range"));
         Ok(Vec::from_iter(
@@ -154,28 +159,54 @@ impl Batch {
         is_wary: bool,
     ) -> Result<Vec<Vec<u8>>> {
         session.collect(self.waiting.len(), |pass, number| {
-            let (waiting, started) = (&mut self.waiting[number], Instant::now());
-            self.history.load(&waiting.memory)?;
-            flush.run(pass.is_first)?;
-            pass.count(|| waiting.launch.visit(|launch| launch.run()))?;
-            self.history.spoil(&waiting.writes);
-            if is_wary {
-                self.history.find_writes(waiting.memory.chunks())?;
-            }
-            waiting.spent += started.elapsed();
-            Ok(())
+            let waiting = &self.waiting[number];
+            waiting.afresh(&mut self.history, is_wary, || {
+                flush.run(pass.is_first)?;
+                pass.count(|| (waiting.launch).visit(Variation::default(), |launch| launch.run()))
+            })
         })
+    }
+
+    fn probe(&mut self, session: &mut Session, flush: &Flush, is_wary: bool) -> Vec<Probed> {
+        let subjects = Vec::from_iter(self.waiting.iter().map(|waiting| Subject {
+            launch: &waiting.launch,
+            carve_out_bytes: waiting.carve_out_bytes,
+        }));
+        let mut afresh = |number: usize, run: &mut dyn FnMut() -> Result<()>| {
+            let cold = || flush.run(false).and_then(|()| run());
+            self.waiting[number].afresh(&mut self.history, is_wary, cold)
+        };
+        probes::run(&subjects, self.device, session, flush, &mut afresh)
     }
 }
 
 impl Waiting {
+    /// Calls `run` with memory as the launch found it.
+    fn afresh(
+        &self,
+        history: &mut History<Mirror>,
+        is_wary: bool,
+        run: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let started = Instant::now();
+        history.load(&self.memory)?;
+        let ran = run();
+        history.spoil(&self.writes);
+        if is_wary {
+            history.find_writes(self.memory.chunks())?;
+        }
+        self.spent.update(|spent| spent + started.elapsed());
+        ran
+    }
+
     /// Runs it once, for what it writes and for its carve-out.
     fn try_out(&mut self, history: &mut History<Mirror>) -> Result<()> {
         let started = Instant::now();
         history.load(&self.memory)?;
-        self.carve_out_bytes = self.launch.visit(replay::run_for_carve_out)?;
+        self.carve_out_bytes =
+            (self.launch).visit(Variation::default(), replay::run_for_carve_out)?;
         self.writes = history.find_writes(self.memory.chunks())?;
-        self.spent += started.elapsed();
+        self.spent.update(|spent| spent + started.elapsed());
         Ok(())
     }
 }

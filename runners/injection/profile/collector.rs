@@ -3,6 +3,7 @@
 use std::collections::{HashMap, hash_map};
 use std::env;
 use std::path::Path;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::queue::{Entry, Queue};
@@ -11,9 +12,10 @@ use crate::journal::{Journal, Object, failure};
 use crate::selection::{Identity, Selection, identity, refuse_collective};
 use crate::sys::driver::{Attribute, Context, Device, Handle};
 use crate::sys::graph::{self, Graph};
+use crate::sys::image::Image;
 use crate::sys::launch::PendingLaunch;
 use crate::sys::{Error, Result};
-use crate::{captures, in_use, protocol};
+use crate::{captures, images, in_use, protocol};
 
 /// What is to be done about a launch of a kernel or a graph.
 #[derive(Default)]
@@ -36,6 +38,8 @@ pub(crate) struct Collector {
     has_skipped_graph: bool,
     /// Each device's description, by its ordinal. Asking for its clocks takes over a millisecond.
     cards: HashMap<i32, String>,
+    /// Each image of code that has been stored, with its file's name.
+    code_files: Vec<(Weak<Image>, String)>,
 }
 
 impl Collector {
@@ -55,6 +59,7 @@ impl Collector {
             graphs: HashMap::new(),
             has_skipped_graph: false,
             cards: HashMap::new(),
+            code_files: Vec::new(),
         }
     }
 
@@ -191,6 +196,18 @@ impl Collector {
         }
     }
 
+    /// Stores the image that the launch's kernel comes from, unless an earlier launch has.
+    fn code_file(&mut self, id: u64, launch: &PendingLaunch<'_>) -> Option<String> {
+        let image = images::of(&launch.settings().ok()?)?;
+        let key = Arc::downgrade(&image);
+        if let Some((_, name)) = self.code_files.iter().find(|(one, _)| one.ptr_eq(&key)) {
+            return Some(name.clone());
+        }
+        let name = (self.journal).store(id, "code", image.bytes());
+        self.code_files.push((key, name.as_ref().ok()?.clone()));
+        name.ok()
+    }
+
     fn collect(&mut self, id: u64, launch: &PendingLaunch<'_>, identity: &Identity) -> Result<()> {
         refuse_collective(&identity.kernel).and(refuse_during_capture())?;
         let device = Device::current()?;
@@ -210,6 +227,10 @@ impl Collector {
             self.journal.append("launch", fields);
         } else {
             let kernel = identity.kernel.clone();
+            let fields = match self.code_file(id, launch) {
+                Some(name) => fields.text("code", &name),
+                None => fields,
+            };
             self.queue.add(Entry { id, kernel, fields }, launch, device);
         }
         Ok(())

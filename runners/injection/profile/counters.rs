@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::protocol;
 use crate::sys::driver::{Context, Device};
-use crate::sys::range::{self, Plan, Sequel, Session};
+use crate::sys::range::{self, Plan, Session};
 use crate::sys::{Error, Result};
 
 pub(crate) struct Counters {
@@ -28,7 +28,7 @@ impl Counters {
         let turn = Turn::take(&folder.join(device.uuid()?))?;
         Ok(Self {
             context,
-            session: Session::begin(context, read_plan(folder, &chip)?, launches)?,
+            session: Session::begin(context, &chip, read_plan(folder, &chip)?, launches)?,
             chip,
             turn,
         })
@@ -45,9 +45,14 @@ fn read_plan(folder: &Path, chip: &str) -> Result<Plan> {
     let metrics = fs::read_to_string(path(protocol::METRICS_EXTENSION))
         .map_err(|error| Error::new(format!("no counters were planned for a {chip}: {error}")))?;
     let config = fs::read(path(protocol::CONFIG_EXTENSION))?;
-    let tensor_config = fs::read(path(protocol::TENSOR_CONFIG_EXTENSION)).ok();
-    let sequel = tensor_config.map(|config| Sequel::new(config, chip, protocol::TENSOR_ACTIVITY));
-    Plan::new(config, sequel.transpose()?, metrics.lines())
+    let optional = |extension| fs::read(path(extension)).ok();
+    Ok(Plan {
+        config,
+        sequel: optional(protocol::TENSOR_CONFIG_EXTENSION)
+            .map(|config| (config, protocol::TENSOR_ACTIVITY)),
+        probe_config: optional(protocol::PROBE_CONFIG_EXTENSION),
+        metrics: metrics.lines().map(String::from).collect(),
+    })
 }
 
 /// A lock on a file that stands for a card.

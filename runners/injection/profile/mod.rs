@@ -4,7 +4,9 @@ mod batch;
 mod collector;
 mod counters;
 mod history;
+mod hold;
 mod mirror;
+mod probes;
 mod queue;
 mod reach;
 mod replay;
@@ -20,7 +22,7 @@ use crate::sys::callbacks::Event as Call;
 use crate::sys::own_calls::unobserved;
 use crate::sys::watch::{self, Change, Event};
 use crate::sys::{cupti, tracing};
-use crate::{captures, in_use, lock, protocol};
+use crate::{captures, images, in_use, lock, protocol};
 use collector::Collector;
 
 /// How often our own thread looks for launches that have waited too long.
@@ -67,7 +69,8 @@ fn handle(event: Event<'_>) {
     };
     match event {
         Event::Change(Change::Cubin(cubin)) => reach::add_cubin(Cubin(cubin)),
-        Event::Change(_) | Event::OldLaunch(_) => {}
+        Event::Change(change) => images::note(change),
+        Event::OldLaunch(_) => {}
         // A call that the driver makes inside another is part of that one.
         Event::Before(..) if gate::is_held() => {}
         Event::Before(effect, number) => {

@@ -14,7 +14,7 @@ use crate::sys::effects::{Effect, Postponed, Release};
 use crate::sys::launch::PendingLaunch;
 use crate::sys::memory::Allocation;
 use crate::sys::{Error, Result, inspect};
-use crate::{captures, in_use};
+use crate::{captures, in_use, protocol};
 
 /// A process that is killed loses its waiting launches, so none waits longer than this.
 const MAX_WAIT: Duration = Duration::from_secs(2);
@@ -187,9 +187,17 @@ impl Queue {
         self.has_counted = true;
         let chip = self.counters.as_ref().map_or("", |held| &held.chip);
         let fields = result.and_then(|(counted, spent)| {
-            let image = self.journal.store_image(entry.id, &counted.image)?;
+            if counted.image.is_empty() {
+                return Err(Error::new(
+                    "its counters were lost, as when another kernel runs during the replay",
+                ));
+            }
+            let image =
+                (self.journal).store(entry.id, protocol::IMAGE_EXTENSION, &counted.image)?;
             Ok((entry.fields.text("chip", chip).text("image", &image))
                 .optional("carve_out_bytes", counted.carve_out_bytes)
+                .list("probes", &counted.probed.probes)
+                .optional("control_ns", counted.probed.control_ns)
                 .value("collection_ns", spent.as_nanos()))
         });
         match fields {

@@ -1,11 +1,13 @@
 //! Runs a launch several times before the program does, each from the same memory and from cold
 //! caches. CUPTI's checkpoint puts back all memory, of every kind.
 
+use super::probes::{self, Probed, Subject};
 use crate::sys::activity::{self, Run};
 use crate::sys::checkpoint::Checkpoint;
 use crate::sys::driver::{self, Attribute, Buffer, Device, Kernel};
 use crate::sys::launch::PendingLaunch;
 use crate::sys::range::Session;
+use crate::sys::sharing::Stream;
 use crate::sys::{Error, Result};
 
 /// L2 does not evict in strict order of use, so several times its size is read to empty it.
@@ -18,6 +20,7 @@ const FLUSH_THREAD_BYTES: usize = 16;
 pub(crate) struct Counted {
     pub image: Vec<u8>,
     pub carve_out_bytes: Option<u32>,
+    pub probed: Probed,
 }
 
 /// Reads the session's counters, one pass a run.
@@ -31,9 +34,24 @@ pub(crate) fn count(
     let mut images = session.collect(1, |pass, _| {
         replay.once(pass.is_first, || pass.count(|| launch.run()))
     })?;
+    let carve_out_bytes = replay.once(false, || run_for_carve_out(launch))?;
+    // A probe is made in the whole card's context.
+    let kept = launch
+        .keep()
+        .ok()
+        .filter(|_| launch.partition_sms().is_none());
+    let subjects = Vec::from_iter(kept.iter().map(|launch| Subject {
+        launch,
+        carve_out_bytes,
+    }));
+    let mut afresh = |_, run: &mut dyn FnMut() -> Result<()>| replay.once(false, run);
+    let probed = probes::run(&subjects, device, session, &flush, &mut afresh).pop();
+    // Whatever became of a probe, the program must go on from its own memory.
+    replay.memory.restore()?;
     Ok(Counted {
         image: images.remove(0),
-        carve_out_bytes: replay.once(false, || run_for_carve_out(launch))?,
+        carve_out_bytes,
+        probed: probed.unwrap_or_default(),
     })
 }
 
@@ -89,6 +107,35 @@ impl Flush {
 
     fn load() -> Result<Kernel> {
         Kernel::load(include_str!("flush.ptx"), c"foresight_flush")
+    }
+
+    pub(crate) fn pin(&self, device: Device) -> Result<Pin<'_>> {
+        let bytes = device.attribute(Attribute::L2Bytes)?;
+        let bytes = bytes.min(device.attribute(Attribute::WindowBytes)?) as usize;
+        let (buffer, stream) = (Buffer::zeroed(bytes)?, Stream::new(0)?);
+        stream.persist(buffer.address(), bytes as u64)?;
+        Ok(Pin {
+            kernel: &self.kernel,
+            blocks: (bytes / FLUSH_THREAD_BYTES) as u32 / FLUSH_BLOCK_THREADS,
+            buffer,
+            stream,
+        })
+    }
+}
+
+/// Fills the part of L2 that is set aside with lines of no use, which no launch can evict.
+pub(crate) struct Pin<'a> {
+    kernel: &'a Kernel,
+    blocks: u32,
+    buffer: Buffer,
+    stream: Stream,
+}
+
+impl Pin<'_> {
+    pub(crate) fn run(&self) -> Result<()> {
+        let (stream, buffer) = (self.stream.handle(), [self.buffer.address()]);
+        (self.kernel).queue(stream, self.blocks, FLUSH_BLOCK_THREADS, &buffer)?;
+        driver::synchronize()
     }
 }
 

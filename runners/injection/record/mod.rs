@@ -8,7 +8,7 @@ mod spool;
 mod walk;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::sync::{Mutex, Once, OnceLock};
 use std::{env, process};
 
 use crate::allocations::Allocations;
@@ -17,7 +17,7 @@ use crate::sys::callbacks::Event as Call;
 use crate::sys::graph::Graph;
 use crate::sys::watch::{self, Change, Event};
 use crate::sys::{Error, cupti, tracing};
-use crate::{captures, lock, protocol};
+use crate::{captures, images, lock, protocol};
 use modules::Modules;
 use recorder::Recorder;
 
@@ -121,16 +121,8 @@ fn enter(recorder: &Mutex<Recorder>, call: Call<'_>, number: u32) {
 
 fn note(change: Change<'_>) {
     match change {
-        Change::Loaded { owner, image } => _ = lock(&MODULES).images.insert(owner, Arc::new(image)),
-        Change::Unloaded { owner } => {
-            let mut modules = lock(&MODULES);
-            modules.images.remove(&owner);
-            modules.libraries.retain(|_, library| *library != owner);
-        }
-        Change::ModuleOfLibrary { module, library } => {
-            _ = lock(&MODULES).libraries.insert(module, library)
-        }
         Change::Cubin(cubin) => lock(&MODULES).add_cubin(cubin),
         Change::Textures(more) => *lock(&TEXTURES) += more,
+        change => images::note(change),
     }
 }

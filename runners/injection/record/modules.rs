@@ -1,19 +1,15 @@
 //! The code that the program has loaded, and which of it a kernel comes from.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::elf::Cubin;
-use crate::sys::driver::Handle;
+use crate::images;
 use crate::sys::image::Image;
 use crate::sys::inspect::Settings;
 use crate::sys::{Error, Result};
 
 pub(crate) struct Modules {
-    /// By `CUmodule` or `CUlibrary`.
-    pub images: BTreeMap<Handle, Arc<Image>>,
-    /// By `CUmodule`.
-    pub libraries: BTreeMap<Handle, Handle>,
     /// CUPTI does not say which module a cubin is of, so they are known by their kernels' names.
     cubins: BTreeSet<Arc<[u8]>>,
     /// Some kernel may have called `malloc`, and left others a pointer into the heap.
@@ -35,8 +31,6 @@ pub(crate) struct Code {
 impl Modules {
     pub(crate) const fn new() -> Self {
         Self {
-            images: BTreeMap::new(),
-            libraries: BTreeMap::new(),
             cubins: BTreeSet::new(),
             has_heap: false,
         }
@@ -48,11 +42,7 @@ impl Modules {
     }
 
     pub(crate) fn code_of(&self, kernel: &str, settings: &Settings) -> Result<Code> {
-        let library = settings
-            .library
-            .or(self.libraries.get(&settings.module).copied());
-        let of_library = library.and_then(|library| self.images.get(&library));
-        let mut source = self.images.get(&settings.module).or(of_library).cloned();
+        let mut source = images::of(settings);
         let defines_it = |cubin: &&Arc<[u8]>| Cubin(cubin).defines(kernel);
         let cubins: Vec<Arc<[u8]>> = match source.take_if(|image| image.is_cubin()) {
             Some(image) => vec![image.bytes().into()],

@@ -59,6 +59,8 @@ pub(crate) enum Attribute {
     Fp32ToFp64Ratio = 87,
     ReadsPageableMemory = 88,
     BlocksPerSm = 106,
+    PersistingL2Bytes = 108,
+    WindowBytes = 109,
 }
 
 #[derive(Clone, Copy)]
@@ -154,7 +156,8 @@ impl Context {
     }
 }
 
-fn synchronize() -> Result<()> {
+/// Waits for the current context.
+pub(crate) fn synchronize() -> Result<()> {
     // SAFETY: the prototype in cuda.h.
     unsafe { cu!("cuCtxSynchronize") }
 }
@@ -264,17 +267,31 @@ impl Kernel {
         ManuallyDrop::new(self).module
     }
 
+    /// Its `CUfunction`.
+    pub(crate) fn function(&self) -> Handle {
+        self.function
+    }
+
     /// Launches the kernel with all its arguments, and waits for it.
     pub(crate) fn run(&self, blocks: u32, threads: u32, arguments: &[u64]) -> Result<()> {
+        (self.queue(0, blocks, threads, arguments)).and_then(|()| synchronize())
+    }
+
+    pub(crate) fn queue(
+        &self,
+        stream: Handle,
+        blocks: u32,
+        threads: u32,
+        arguments: &[u64],
+    ) -> Result<()> {
         let pointer = |argument: &u64| std::ptr::from_ref(argument).cast_mut().cast();
         let mut parameters: Vec<_> = arguments.iter().map(pointer).collect();
         // SAFETY: the prototype in cuda.h; the driver copies the arguments during the call.
         unsafe {
             cu!("cuLaunchKernel", self.function => Handle, blocks => u32, 1 => u32, 1 => u32,
-                threads => u32, 1 => u32, 1 => u32, 0 => u32, 0 => Handle,
+                threads => u32, 1 => u32, 1 => u32, 0 => u32, stream => Handle,
                 parameters.as_mut_ptr() => *mut *mut c_void, null_mut() => *mut *mut c_void)
-        }?;
-        synchronize()
+        }
     }
 }
 

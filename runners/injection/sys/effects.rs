@@ -4,10 +4,8 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::driver::{Buffer, Handle, Kernel, cu};
+use super::launch::ACCESS_POLICY_WINDOW;
 use super::{Result, inspect};
-
-/// `CU_STREAM_ATTRIBUTE_ACCESS_POLICY_WINDOW`.
-const ACCESS_POLICY_WINDOW: u32 = 1;
 
 /// How the names start of the calls after which kernels depend on more than their own context's
 /// allocations and variables, or others on those.

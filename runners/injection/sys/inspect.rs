@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use super::driver::{Device, Handle, cu};
-use super::launch::PendingLaunch;
+use super::launch::{LAUNCH_CARVE_OUT, PendingLaunch};
 use super::library::c_string;
 use super::{Error, Result};
 
@@ -13,7 +13,6 @@ const CARVE_OUT: u32 = 9;
 const CLUSTER_POLICY: u32 = 15;
 /// `CUlaunchAttributeID`s.
 const LAUNCH_CLUSTER_POLICY: u32 = 5;
-const LAUNCH_CARVE_OUT: u32 = 14;
 /// `CU_LAUNCH_PARAM_BUFFER_POINTER` and `CU_LAUNCH_PARAM_BUFFER_SIZE`.
 const BUFFER_POINTER: usize = 1;
 const BUFFER_SIZE: usize = 2;

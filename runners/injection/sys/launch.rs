@@ -1,22 +1,26 @@
 //! A launch that the program is about to make, seen from inside its call to the driver.
 
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::panic::resume_unwind;
 use std::thread;
 
 use super::driver::{Context, Handle, cu};
-use super::library::{c_string, text};
+use super::library::text;
 use super::{Error, Result, own_calls};
 
 /// `CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION`.
 pub(super) const CLUSTER_DIMENSION: u32 = 4;
+/// `CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW`, which a stream may have too.
+pub(super) const ACCESS_POLICY_WINDOW: u32 = 1;
+/// `CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT`.
+pub(super) const LAUNCH_CARVE_OUT: u32 = 14;
 /// `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`.
 pub(super) const COOPERATIVE: u32 = 2;
 /// The `CUlaunchAttributeID`s that name an event or a graph's node, which may be gone later.
 const PASSING_ATTRIBUTES: [u32; 3] = [7, 12, 13];
 /// `CUfunction_attribute`s.
 const STATIC_SHARED_BYTES: u32 = 1;
-const REGISTERS: u32 = 4;
+pub(crate) const REGISTERS: u32 = 4;
 const REQUIRED_CLUSTER: [u32; 3] = [11, 12, 13];
 /// `CU_DEV_RESOURCE_TYPE_SM`.
 const SM_RESOURCE: u32 = 1;
@@ -29,6 +33,17 @@ pub(crate) struct Shape {
     pub block: [u32; 3],
     pub cluster: Option<[u32; 3]>,
     pub dynamic_shared_bytes: u32,
+}
+
+impl Shape {
+    pub(crate) fn blocks(&self) -> u64 {
+        self.grid.map(u64::from).iter().product()
+    }
+
+    /// Of a block.
+    pub(crate) fn warps(&self) -> u32 {
+        self.block.iter().product::<u32>().div_ceil(32).max(1)
+    }
 }
 
 /// What the compiler fixed for a kernel.
@@ -83,7 +98,7 @@ pub(super) struct Config {
 #[derive(Clone, Copy)]
 #[repr(C, align(8))]
 pub(super) struct LaunchAttribute {
-    id: u32,
+    pub id: u32,
     _padding: u32,
     pub value: [u32; 16],
 }
@@ -95,6 +110,13 @@ impl LaunchAttribute {
             _padding: 0,
             value: [0; 16],
         }
+    }
+
+    /// One whose value is a word.
+    pub(crate) fn of(id: u32, value: u32) -> Self {
+        let mut attribute = Self::new(id);
+        attribute.value[0] = value;
+        attribute
     }
 }
 
@@ -303,12 +325,13 @@ impl<'a> PendingLaunch<'a> {
         })
     }
 
-    /// A copy that outlasts the program's call. The kernel's module must outlast that.
-    pub(crate) fn keep(&self) -> Result<KeptLaunch> {
-        let arguments = self.arguments()?;
-        if arguments.is_empty() && !self.parameters().1.is_null() {
-            return Err(Error::new("a kernel's parameters are not known"));
-        }
+    pub(crate) fn cluster_blocks(&self) -> Result<u32> {
+        let cluster = self.shape().cluster.or(self.resources()?.required_cluster);
+        Ok(cluster.map_or(1, |sides| sides.iter().product()))
+    }
+
+    /// Those of its attributes that a later launch can have too.
+    pub(super) fn lasting_attributes(&self) -> Vec<LaunchAttribute> {
         let mut attributes = match self.call {
             Call::Extended(_, config) if config.attribute_count > 0 => {
                 // SAFETY: the program gave the driver this many attributes.
@@ -317,23 +340,11 @@ impl<'a> PendingLaunch<'a> {
                 }
                 .to_vec()
             }
-            Call::Cooperative(_) => {
-                let mut cooperative = LaunchAttribute::new(COOPERATIVE);
-                cooperative.value[0] = 1;
-                vec![cooperative]
-            }
+            Call::Cooperative(_) => vec![LaunchAttribute::of(COOPERATIVE, 1)],
             _ => Vec::new(),
         };
         attributes.retain(|attribute| !PASSING_ATTRIBUTES.contains(&attribute.id));
-        Ok(KeptLaunch {
-            handle: self.handle(),
-            function: self.function()?,
-            name: c_string(self.kernel())?,
-            shape: self.shape(),
-            attributes,
-            arguments,
-            context: self.context,
-        })
+        attributes
     }
 
     /// As [`Self::run`], on a thread of its own: the activity record of a kernel that is launched
@@ -356,6 +367,13 @@ impl<'a> PendingLaunch<'a> {
 
     /// Makes the same call as the program, and waits for the kernel.
     pub(crate) fn run(&self) -> Result<()> {
+        self.queue()?;
+        // SAFETY: the prototype in cuda.h, with the stream of the program's pending call.
+        unsafe { cu!("cuStreamSynchronize", self.parts().1.stream => Handle) }?;
+        self.context.synchronize()
+    }
+
+    pub(crate) fn queue(&self) -> Result<()> {
         let (function, geometry) = self.parts();
         let ([grid_x, grid_y, grid_z], [x, y, z]) = (geometry.grid, geometry.block);
         let (shared, stream) = (geometry.dynamic_shared_bytes, geometry.stream);
@@ -372,65 +390,7 @@ impl<'a> PendingLaunch<'a> {
                     cu!(self.api, config => &Config, function => Handle,
                     call.parameters => Pointers, call.extra => Pointers)
                 }
-            }?;
-            cu!("cuStreamSynchronize", stream => Handle)?;
-        }
-        self.context.synchronize()
-    }
-}
-
-/// A launch that the program has made, to be made again in the default stream.
-pub(crate) struct KeptLaunch {
-    handle: Handle,
-    function: Handle,
-    name: CString,
-    shape: Shape,
-    attributes: Vec<LaunchAttribute>,
-    pub arguments: Vec<Vec<u8>>,
-    context: Context,
-}
-
-impl KeptLaunch {
-    /// `kernel` is a `CUfunction` or a `CUkernel`.
-    pub(crate) fn is_of(&self, kernel: Handle) -> bool {
-        kernel == self.handle || kernel == self.function
-    }
-
-    /// The present value of a `CUfunction_attribute`.
-    pub(crate) fn kernel_attribute(&self, attribute: u32) -> Result<i32> {
-        let mut value = 0;
-        // SAFETY: the prototype in cuda.h.
-        unsafe {
-            cu!("cuFuncGetAttribute", &mut value => &mut i32, attribute => u32, self.function => Handle)
-        }
-        .map(|()| value)
-    }
-
-    pub(crate) fn visit<T>(&self, visit: impl FnOnce(&PendingLaunch<'_>) -> T) -> T {
-        let pointer = |argument: &Vec<u8>| argument.as_ptr().cast_mut().cast();
-        let mut pointers: Vec<*mut c_void> = self.arguments.iter().map(pointer).collect();
-        // The list is then never a dangling pointer.
-        pointers.push(std::ptr::null_mut());
-        let config = Config {
-            geometry: Geometry {
-                grid: self.shape.grid,
-                block: self.shape.block,
-                dynamic_shared_bytes: self.shape.dynamic_shared_bytes,
-                stream: 0,
-            },
-            attributes: self
-                .attributes
-                .first()
-                .map_or(std::ptr::null(), |_| self.attributes.as_ptr()),
-            attribute_count: self.attributes.len() as u32,
-        };
-        let (arguments, name) = (
-            (pointers.as_mut_ptr(), std::ptr::null_mut()),
-            self.name.as_ptr(),
-        );
-        // SAFETY: all is as the program gave it to the driver, and the driver only reads it.
-        unsafe {
-            PendingLaunch::with_node(&config, self.handle, arguments, name, self.context, visit)
+            }
         }
     }
 }

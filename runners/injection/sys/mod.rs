@@ -12,12 +12,14 @@ pub(crate) mod effects;
 pub(crate) mod graph;
 pub(crate) mod image;
 pub(crate) mod inspect;
+pub(crate) mod kept;
 pub(crate) mod launch;
 pub(crate) mod library;
 pub(crate) mod memory;
 pub(crate) mod own_calls;
 pub(crate) mod range;
 pub(crate) mod reshape;
+pub(crate) mod sharing;
 pub(crate) mod tracing;
 pub(crate) mod watch;
 

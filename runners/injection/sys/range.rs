@@ -67,75 +67,61 @@ pub(crate) fn chip_name(device: Device) -> Result<String> {
     }
 }
 
-/// More passes, for only those kernels in which some metric of the first ones is not zero.
-pub(crate) struct Sequel {
-    config: Vec<u8>,
-    metric: CString,
-    evaluator: Handle,
-}
+/// Works metrics out from a chip's counters.
+struct Evaluator(Handle);
 
-impl Sequel {
-    pub(crate) fn new(config: Vec<u8>, chip: &str, metric: &str) -> Result<Self> {
-        let (chip, metric) = (c_string(chip)?, c_string(metric)?);
+impl Evaluator {
+    fn new(chip: &str) -> Result<Self> {
+        let chip = c_string(chip)?;
         // SAFETY: `CUpti_Profiler_Host_Initialize_Params`, whose zero type is the range profiler.
         let answer = unsafe {
             request!("cuptiProfilerHostInitialize", kind: u32 = 0, chip: *const c_char = chip.as_ptr(),
                 availability: *const u8 = null(); evaluator: Handle = 0)
         }?;
-        Ok(Self {
-            config,
-            metric,
-            evaluator: answer.evaluator,
-        })
+        Ok(Self(answer.evaluator))
     }
 
-    /// It is also needed if the metric cannot be read.
-    fn is_needed(&self, image: &[u8]) -> bool {
-        let (name, mut value) = ([self.metric.as_ptr()], f64::NAN);
-        // SAFETY: `CUpti_Profiler_Host_EvaluateToGpuValues_Params`, with room for one value.
-        _ = unsafe {
-            request!("cuptiProfilerHostEvaluateToGpuValues", evaluator: Handle = self.evaluator,
-                image: *const u8 = image.as_ptr(), bytes: usize = image.len(), range: usize = 0,
-                names: *const *const c_char = name.as_ptr(), count: usize = 1;
-                values: *mut f64 = &raw mut value)
-        };
-        value != 0.0
+    fn values(&self, image: &[u8], range: usize, metrics: &[&str]) -> Result<Vec<f64>> {
+        let metrics = c_strings(metrics)?;
+        let names = Vec::from_iter(metrics.iter().map(|name| name.as_ptr()));
+        let mut values = vec![f64::NAN; names.len()];
+        // SAFETY: `CUpti_Profiler_Host_EvaluateToGpuValues_Params`, with room for each value.
+        unsafe {
+            request!("cuptiProfilerHostEvaluateToGpuValues", evaluator: Handle = self.0,
+                image: *const u8 = image.as_ptr(), bytes: usize = image.len(), range: usize = range,
+                names: *const *const c_char = names.as_ptr(), count: usize = names.len();
+                values: *mut f64 = values.as_mut_ptr())
+        }?;
+        Ok(values)
     }
 }
 
-impl Drop for Sequel {
+impl Drop for Evaluator {
     fn drop(&mut self) {
         // SAFETY: `CUpti_Profiler_Host_Deinitialize_Params`; the evaluator is ours.
-        _ = unsafe {
-            request!("cuptiProfilerHostDeinitialize", ; evaluator: Handle = self.evaluator)
-        };
+        _ = unsafe { request!("cuptiProfilerHostDeinitialize", ; evaluator: Handle = self.0) };
     }
 }
 
-/// The metrics to read, and the configuration image that schedules them into passes.
+fn c_strings(texts: &[impl AsRef<str>]) -> Result<Vec<CString>> {
+    texts.iter().map(|text| c_string(text.as_ref())).collect()
+}
+
+/// The metrics to read, and the configuration images that schedule them into passes.
 pub(crate) struct Plan {
-    config: Vec<u8>,
-    sequel: Option<Sequel>,
-    metrics: Vec<CString>,
+    pub config: Vec<u8>,
+    /// More passes, for only those kernels in which this metric of the first ones is not zero.
+    pub sequel: Option<(Vec<u8>, &'static str)>,
+    /// For a few of the metrics.
+    pub probe_config: Option<Vec<u8>>,
+    pub metrics: Vec<String>,
 }
 
 impl Plan {
-    pub(crate) fn new<'a>(
-        config: Vec<u8>,
-        sequel: Option<Sequel>,
-        metrics: impl Iterator<Item = &'a str>,
-    ) -> Result<Self> {
-        let metrics = metrics.map(c_string).collect::<Result<_>>()?;
-        Ok(Self {
-            config,
-            sequel,
-            metrics,
-        })
-    }
-
     /// A counter data image with room for `ranges`.
     fn empty_image(&self, context: Context, ranges: usize) -> Result<Vec<u8>> {
-        let names: Vec<_> = self.metrics.iter().map(|name| name.as_ptr()).collect();
+        let metrics = c_strings(&self.metrics)?;
+        let names: Vec<_> = metrics.iter().map(|name| name.as_ptr()).collect();
         // SAFETY: each structure is its function's own, in cupti_range_profiler.h.
         unsafe {
             let profiler = request!("cuptiRangeProfilerEnable", context: Context = context;
@@ -160,17 +146,19 @@ pub(crate) struct Session {
     /// Before the plan, to which CUPTI has pointers until this is dropped.
     recorder: Recorder,
     plan: Plan,
+    evaluator: Evaluator,
     /// A collection failed, and so the next would not start with the first pass.
     is_broken: bool,
 }
 
 impl Session {
     /// A pass may count up to `ranges` kernels.
-    pub(crate) fn begin(context: Context, plan: Plan, ranges: usize) -> Result<Self> {
+    pub(crate) fn begin(context: Context, chip: &str, plan: Plan, ranges: usize) -> Result<Self> {
         initialize()?;
         Ok(Self {
             recorder: Recorder::begin(context, plan.empty_image(context, ranges)?, ranges)?,
             plan,
+            evaluator: Evaluator::new(chip)?,
             is_broken: false,
         })
     }
@@ -180,7 +168,7 @@ impl Session {
     }
 
     /// In each pass, calls `replay` to count each of so many `kernels` by its number. Gives each
-    /// one's counter data image.
+    /// one's counter data image, which is empty if its counters were lost.
     pub(crate) fn collect(
         &mut self,
         kernels: usize,
@@ -189,25 +177,59 @@ impl Session {
         self.is_broken = true;
         let mut images = vec![Vec::new(); kernels];
         let mut record = |config: &[u8], chosen: &[usize], images: &mut [Vec<u8>]| {
-            if chosen.is_empty() {
-                return Ok(());
-            }
-            let replay_all = |pass: &Pass| chosen.iter().try_for_each(|&one| replay(pass, one));
-            let ranges = Ranges::of(self.recorder.run(config, chosen.len(), replay_all)?)?;
-            (chosen.iter().enumerate())
-                .try_for_each(|(range, &one)| ranges.add_to(&mut images[one], range))
+            self.recorder
+                .record(config, chosen, &mut replay, &mut |image, chosen| {
+                    let ranges = Ranges::of(image)?;
+                    (chosen.iter().enumerate())
+                        .try_for_each(|(range, &one)| ranges.add_to(&mut images[one], range))
+                })
         };
         record(&self.plan.config, &Vec::from_iter(0..kernels), &mut images)?;
-        if let Some(sequel) = &self.plan.sequel {
-            let chosen: Vec<_> = (0..kernels)
-                .filter(|&one| sequel.is_needed(&images[one]))
-                .collect();
-            record(&sequel.config, &chosen, &mut images)?;
+        if let Some((config, metric)) = &self.plan.sequel {
+            let is_zero =
+                |image| (self.evaluator.values(image, 0, &[metric])).is_ok_and(|v| v == [0.0]);
+            let chosen = Vec::from_iter(
+                (0..kernels).filter(|&one| !images[one].is_empty() && !is_zero(&images[one])),
+            );
+            record(config, &chosen, &mut images)?;
         }
         self.is_broken = false;
         Ok(images)
     }
+
+    pub(crate) fn can_probe(&self) -> bool {
+        self.plan.probe_config.is_some()
+    }
+
+    /// As [`Self::collect`], for any number of runs, and gives each one's values of the `metrics`
+    /// that the plan has for probes.
+    pub(crate) fn probe(
+        &mut self,
+        runs: usize,
+        metrics: &[&str],
+        mut replay: impl FnMut(&Pass, usize) -> Result<()>,
+    ) -> Result<Vec<Vec<f64>>> {
+        let config = self.plan.probe_config.as_deref().unwrap_or_default();
+        let mut values = vec![Vec::new(); runs];
+        self.is_broken = true;
+        for runs in Vec::from_iter(0..runs).chunks(self.recorder.ranges) {
+            self.recorder
+                .record(config, runs, &mut replay, &mut |image, runs| {
+                    for (range, &run) in runs.iter().enumerate() {
+                        values[run] = self
+                            .evaluator
+                            .values(image, range, metrics)
+                            .unwrap_or_default();
+                    }
+                    Ok(())
+                })?;
+        }
+        self.is_broken = false;
+        Ok(values)
+    }
 }
+
+type Take<'a> = dyn FnMut(&[u8], &[usize]) -> Result<()> + 'a;
 
 /// CUPTI's session, which keeps pointers to the image and the scratch.
 struct Recorder {
@@ -215,33 +237,73 @@ struct Recorder {
     image: Vec<u8>,
     empty_image: Vec<u8>,
     scratch: Vec<u8>,
+    /// The most kernels that a pass may count.
+    ranges: usize,
     has_begun: bool,
     has_run: bool,
 }
 
 impl Recorder {
     fn begin(context: Context, mut image: Vec<u8>, ranges: usize) -> Result<Self> {
-        // SAFETY: each structure is its function's own, and `own` owns all that CUPTI keeps.
+        // SAFETY: `CUpti_Profiler_CounterDataImage_CalculateScratchBufferSize_Params`.
+        let scratch = unsafe {
+            request!("cuptiProfilerCounterDataImageCalculateScratchBufferSize",
+                image_bytes: usize = image.len(), image: *mut u8 = image.as_mut_ptr(); bytes: usize = 0)
+        }?;
+        let mut own = Self {
+            context,
+            empty_image: image.clone(),
+            image,
+            scratch: vec![0; scratch.bytes],
+            ranges,
+            has_begun: false,
+            has_run: false,
+        };
+        own.start().map(|()| own)
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.empty_scratch()?;
+        // SAFETY: `CUpti_Profiler_BeginSession_Params`; `self` owns all that CUPTI keeps.
         unsafe {
-            let scratch = request!("cuptiProfilerCounterDataImageCalculateScratchBufferSize",
-                image_bytes: usize = image.len(), image: *mut u8 = image.as_mut_ptr(); bytes: usize = 0)?;
-            let mut own = Self {
-                context,
-                empty_image: image.clone(),
-                image,
-                scratch: vec![0; scratch.bytes],
-                has_begun: false,
-                has_run: false,
-            };
-            own.empty_scratch()?;
-            request!("cuptiProfilerBeginSession", context: Context = context,
-                image_bytes: usize = own.image.len(), image: *mut u8 = own.image.as_mut_ptr(),
-                scratch_bytes: usize = own.scratch.len(), scratch: *mut u8 = own.scratch.as_mut_ptr(),
+            request!("cuptiProfilerBeginSession", context: Context = self.context,
+                image_bytes: usize = self.image.len(), image: *mut u8 = self.image.as_mut_ptr(),
+                scratch_bytes: usize = self.scratch.len(), scratch: *mut u8 = self.scratch.as_mut_ptr(),
                 dumps: u8 = 0, path: *const c_char = null(), range: u32 = AUTO_RANGE,
-                replay: u32 = USER_REPLAY, ranges: usize = ranges; launches: usize = ranges)?;
-            own.has_begun = true;
-            Ok(own)
+                replay: u32 = USER_REPLAY, ranges: usize = self.ranges; launches: usize = self.ranges)
+        }?;
+        (self.has_begun, self.has_run) = (true, false);
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<()> {
+        self.has_begun = false;
+        _ = switch(self.context, "cuptiProfilerUnsetConfig");
+        switch(self.context, "cuptiProfilerEndSession")
+    }
+
+    /// Counts the `chosen` kernels, and hands `take` each image with the kernels that it has. Where
+    /// CUPTI loses some of the counters, each half of the kernels is counted again.
+    fn record(
+        &mut self,
+        config: &[u8],
+        chosen: &[usize],
+        replay: &mut dyn FnMut(&Pass, usize) -> Result<()>,
+        take: &mut Take<'_>,
+    ) -> Result<()> {
+        if chosen.is_empty() {
+            return Ok(());
         }
+        let replay_all = |pass: &Pass| chosen.iter().try_for_each(|&one| replay(pass, one));
+        if self.run(config, chosen.len(), replay_all)? {
+            return take(&self.image, chosen);
+        }
+        self.end()?;
+        self.image.copy_from_slice(&self.empty_image);
+        self.start()?;
+        let halves = chosen.chunks(chosen.len().div_ceil(2));
+        (halves.filter(|half| half.len() < chosen.len()))
+            .try_for_each(|half| self.record(config, half, replay, take))
     }
 
     fn empty_scratch(&mut self) -> Result<()> {
@@ -254,13 +316,14 @@ impl Recorder {
         .map(drop)
     }
 
-    /// Calls `replay` in each pass of `config`, to count so many `kernels`. Gives their image.
+    /// Calls `replay` in each pass of `config`, to count so many `kernels`. Says whether the image then
+    /// has all of them, and no other.
     fn run(
         &mut self,
         config: &[u8],
         kernels: usize,
         mut replay: impl FnMut(&Pass) -> Result<()>,
-    ) -> Result<&[u8]> {
+    ) -> Result<bool> {
         let (context, mut passes) = (self.context, 1);
         if std::mem::replace(&mut self.has_run, true) {
             switch(self.context, "cuptiProfilerUnsetConfig")?;
@@ -292,20 +355,14 @@ impl Recorder {
                     bytes: usize = self.image.len(); ranges: usize = 0)?,
             )
         };
-        if decoded.dropped > 0 || decoded.dropped_bytes > 0 || held.ranges != kernels {
-            return Err(Error::new("another kernel ran during the replay"));
-        }
-        Ok(&self.image)
+        Ok(decoded.dropped == 0 && decoded.dropped_bytes == 0 && held.ranges == kernels)
     }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
         if self.has_begun {
-            _ = self.context.within(|| {
-                _ = switch(self.context, "cuptiProfilerUnsetConfig");
-                switch(self.context, "cuptiProfilerEndSession")
-            });
+            _ = { self.context }.within(|| self.end());
         }
     }
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use super::Result;
 use super::callbacks::{ApiCall, DRIVER_API, ENTER, Subscriber};
-use super::driver::{Context, Handle, cu};
+use super::driver::{Context, Handle, Kernel, cu};
 use super::launch::{Config, Geometry};
 use super::library::c_string;
 
@@ -110,6 +110,10 @@ unsafe extern "C" fn callback(handler: *const (), _: u32, id: u32, call: *const 
 pub(crate) struct Function(Handle);
 
 impl Function {
+    pub(crate) fn of(kernel: &Kernel) -> Self {
+        Self(kernel.function())
+    }
+
     /// The `CUfunction` of the current context.
     pub(crate) fn resolved(self) -> Result<Self> {
         let mut found = 0;

@@ -1,9 +1,10 @@
 //! A card made ready to time kernels: it compiles, fills and compares buffers, and flushes L2.
 
+mod l2;
 mod sampling;
 mod timer;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::time::Duration;
 
 use foresight_cuda::nvrtc::{self, Cubin};
@@ -23,8 +24,7 @@ pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// Set-up, reference and support kernels loop over their items, so any shape that fills a card will do.
 const HELPER_SHAPE: Shape = Shape::new(2048, 256);
 
-/// L2 does not evict strictly by age, so one pass of its own size leaves some old lines.
-const FLUSH_L2_MULTIPLE: u64 = 4;
+pub(crate) const MIB: f64 = (1 << 20) as f64;
 
 const SUPPORT_SOURCE: &str = include_str!("support.cu");
 
@@ -57,6 +57,7 @@ pub struct Bench {
     support: Module,
     flush: Function,
     flush_buffer: OnceCell<Buffer>,
+    filler: RefCell<Option<l2::Filler>>,
 }
 
 /// How one buffer differs from another.
@@ -76,6 +77,7 @@ impl Bench {
             whole_card: context.stream()?,
             flush: support.function("foresight_flush")?,
             flush_buffer: OnceCell::new(),
+            filler: RefCell::new(None),
             timer: OnceCell::new(),
             support,
             context,
@@ -197,18 +199,5 @@ impl Bench {
         take: impl FnMut() -> Result<Sample, CudaError>,
     ) -> Result<Timing, CudaError> {
         sampling::until_stable(self.timer_name()?, take)
-    }
-
-    /// Evicts everything from L2, and leaves no line dirty.
-    pub(crate) fn flush_l2(&self) -> Result<(), CudaError> {
-        let bytes = FLUSH_L2_MULTIPLE * self.device().l2_bytes;
-        let zeros = match self.flush_buffer.get() {
-            Some(zeros) => zeros,
-            None => {
-                let zeros = self.context.alloc(bytes as usize)?;
-                self.flush_buffer.get_or_init(|| zeros)
-            }
-        };
-        self.help(&self.flush, &[zeros.arg(), Arg::U64(bytes / 16)])
     }
 }

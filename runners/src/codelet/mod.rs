@@ -5,7 +5,6 @@
 
 mod comparison;
 mod error;
-mod fat_binary;
 mod journal;
 mod layout;
 mod manifest;

@@ -10,7 +10,8 @@ use foresight_models::timeline::function;
 use rayon::prelude::*;
 
 use super::journal::Captured;
-use super::{Codelet, EXTENSION, Error, Tolerance, fat_binary, pieces};
+use super::{Codelet, EXTENSION, Error, Tolerance, pieces};
+use crate::code::fat_binary;
 
 const MAX_NAME_CHARS: usize = 48;
 

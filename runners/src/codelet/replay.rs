@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::memory::Support;
 use super::{Codelet, Comparison, Error, Overrides, Replayer, Tolerance};
 use crate::bench::{TIME_LIMIT, Timing};
+use crate::hardware::Partition;
 
 pub(crate) const TASK: Kind = Kind::of::<ReplayTask>();
 
@@ -88,7 +89,7 @@ impl Task for ReplayTask {
     }
 
     fn run(&self, loader: &mut Loader, worker: &mut Worker) -> Result<Replayed, Failure> {
-        loader.replay(&self.0, None, &self.1, worker)
+        loader.replay(&self.0, Partition::default(), &self.1, worker)
     }
 }
 
@@ -132,17 +133,17 @@ impl Loader {
         }
     }
 
-    /// Loads a codelet and replays it, on `sm_count` SMs or on all.
+    /// Loads a codelet and replays it, on some or all of the card.
     pub(crate) fn replay(
         &mut self,
         path: &Path,
-        sm_count: Option<u32>,
+        partition: Partition,
         how: &Replay,
         worker: &mut Worker,
     ) -> Result<Replayed, Failure> {
         let replayer = self.load(path, worker)?;
         replayer.set_tolerance(how.tolerance.or(replayer.codelet().tolerance()));
-        let replayed = (replayer.set_partition(sm_count)).and_then(|()| how.run(replayer));
+        let replayed = (replayer.set_partition(partition)).and_then(|()| how.run(replayer));
         worker.is_spoilt = replayed.is_err() && replayer.has_faulted();
         replayed.map_err(Failure::of)
     }

@@ -9,8 +9,10 @@ use foresight_workloads::recorded::FULL_SIZE;
 use serde::{Deserialize, Serialize};
 
 use super::memory::{Memory, Support};
-use super::{Codelet, Comparison, Error, Tolerance, fat_binary, layout};
+use super::{Codelet, Comparison, Error, Tolerance, layout};
 use crate::bench::Timing;
+use crate::code::fat_binary;
+use crate::hardware::Partition;
 
 /// What to change in the recorded launch.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -89,10 +91,10 @@ impl Replayer {
         self.tolerance = tolerance;
     }
 
-    /// Later launches run on this many SMs, or on all.
-    pub(super) fn set_partition(&mut self, sm_count: Option<u32>) -> Result<(), Error> {
-        self.stream = self.support.bench.stream(sm_count)?;
-        Ok(())
+    /// Later launches run there.
+    pub(super) fn set_partition(&mut self, partition: Partition) -> Result<(), Error> {
+        self.stream = self.support.bench.stream(partition.sm_count)?;
+        Ok(self.support.bench.shrink_l2(partition.l2_bytes)?)
     }
 
     /// Whether a kernel has faulted, after which this process can run no other.

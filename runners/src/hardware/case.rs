@@ -15,8 +15,8 @@ use super::entry::Entry;
 use super::error::HardwareError;
 use super::prepared::Prepared;
 use super::program;
-use super::request::{self, Outcome, Request};
-use crate::bench::{Bench, Timing};
+use super::request::{self, Outcome, Partition, Request};
+use crate::bench::{Bench, MIB, Timing};
 use crate::codelet::{Loader, Replay};
 
 #[derive(Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub(super) struct Case {
     setup: Option<Setup>,
     pub workload: Workload,
     size: String,
-    sm_count: Option<u32>,
+    partition: Partition,
     time_limit: Duration,
 }
 
@@ -58,22 +58,24 @@ impl Case {
         request: &Request,
     ) -> Vec<Self> {
         let all_sms = card.map_or(gpu.parameters.sm_count, |card| card.device.sm_count);
+        let described_bytes = (gpu.parameters.l2_mib * MIB) as u64;
+        let all_bytes = card.map_or(described_bytes, |card| card.device.l2_bytes);
         let (gpu, setup) = (WantedGpu::new(gpu), card.map(Setup::of));
         let mut cases = Vec::new();
         for mut workload in workloads.iter().cloned() {
-            let mut sm_counts = request.partitions_of(all_sms);
+            let mut partitions = request.partitions_of(all_sms, all_bytes);
             if let Kind::Program(program) = &mut workload.kind {
                 let base = program.base.join(".");
                 program.base = std::path::absolute(&base).unwrap_or(base);
-                sm_counts = vec![None];
+                partitions = vec![Partition::default()];
             }
             for size in request.sizes_of(&workload) {
-                cases.extend(sm_counts.iter().map(|&sm_count| Self {
+                cases.extend(partitions.iter().map(|&partition| Self {
                     gpu: gpu.clone(),
                     setup: setup.clone(),
                     workload: workload.clone(),
                     size: size.into(),
-                    sm_count,
+                    partition,
                     time_limit: request.time_limit,
                 }));
             }
@@ -82,7 +84,7 @@ impl Case {
     }
 
     fn config(&self) -> Config {
-        self.sm_count.map(Config::partition).unwrap_or_default()
+        self.partition.config()
     }
 
     pub(super) fn outcomes(&self, result: Result<Entry, Failure>) -> impl Iterator<Item = Outcome> {
@@ -107,7 +109,10 @@ impl Case {
             size: self.size.clone(),
             gpu: self.gpu.name.clone(),
             config: self.config(),
-            truth: (self.sm_count).map_or(TruthKind::Measured, |_| TruthKind::Partition),
+            truth: match self.partition == Partition::default() {
+                true => TruthKind::Measured,
+                false => TruthKind::Partition,
+            },
             matching: match &self.workload.kind {
                 Kind::Program(program) if program.operator => Match::Operator,
                 _ => Match::Kernel,
@@ -155,10 +160,11 @@ impl Kernels {
             Some(prepared) => prepared,
             none => none.insert((hash, Prepared::new(bench, &case.workload, &case.size)?)),
         };
-        let stream = match self.streams.entry(case.sm_count) {
+        let stream = match self.streams.entry(case.partition.sm_count) {
             btree_map::Entry::Occupied(entry) => entry.into_mut(),
-            btree_map::Entry::Vacant(entry) => entry.insert(bench.stream(case.sm_count)?),
+            btree_map::Entry::Vacant(entry) => entry.insert(bench.stream(case.partition.sm_count)?),
         };
+        bench.shrink_l2(case.partition.l2_bytes)?;
         prepared.time(bench, stream)
     }
 }
@@ -190,7 +196,7 @@ impl Task for Case {
             }
             Kind::Codelet(codelet) => {
                 let replayed =
-                    codelets.replay(&codelet.path, self.sm_count, &Replay::default(), worker)?;
+                    codelets.replay(&codelet.path, self.partition, &Replay::default(), worker)?;
                 let differs = || {
                     Failure::of(format!(
                         "it does not reproduce its recording: {}",

@@ -17,6 +17,7 @@ pub use card::{Card, WantedGpu, attached};
 pub use error::HardwareError;
 pub use prepared::{Prepared, kernel_at};
 pub use program::run_program;
+pub(crate) use request::Partition;
 pub use request::{Failure, Outcome, Request};
 pub use store::{Store, measure};
 

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
+use foresight_models::gpu::Setting;
 use foresight_workloads::manifest::Workload;
 use foresight_workloads::recorded::{Config, MeasuredTime};
+use serde::{Deserialize, Serialize};
 
 use super::error::HardwareError;
-use crate::bench::TIME_LIMIT;
+use crate::bench::{MIB, TIME_LIMIT};
 
 /// What to measure each workload at.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,8 +18,25 @@ pub struct Request {
     pub sizes: Vec<String>,
     /// Partitions' SM counts, with `None` for the whole card. Programs run only on the whole card.
     pub sm_counts: Vec<Option<u32>>,
+    /// Sizes of L2, with `None` for all of it. Each goes with each count of SMs.
+    pub l2_bytes: Vec<Option<u64>>,
     /// For each case, its set-up included.
     pub time_limit: Duration,
+}
+
+/// A part of a card. The default is all of it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Partition {
+    pub sm_count: Option<u32>,
+    pub l2_bytes: Option<u64>,
+}
+
+impl Partition {
+    pub(super) fn config(self) -> Config {
+        let sms = self.sm_count.map(|count| Setting::new("sm_count", count));
+        let l2 = (self.l2_bytes).map(|bytes| Setting::new("l2_mib", bytes as f64 / MIB));
+        Config::new(sms.into_iter().chain(l2))
+    }
 }
 
 impl Default for Request {
@@ -25,22 +44,28 @@ impl Default for Request {
         Self {
             sizes: Vec::new(),
             sm_counts: vec![None],
+            l2_bytes: vec![None],
             time_limit: TIME_LIMIT,
         }
     }
 }
 
 impl Request {
-    /// Each count of SMs once, with `None` for all that a GPU has.
-    pub(super) fn partitions_of(&self, all: u32) -> Vec<Option<u32>> {
-        let mut sm_counts = Vec::new();
-        for sm_count in &self.sm_counts {
-            let sm_count = sm_count.filter(|&n| n != all);
-            if !sm_counts.contains(&sm_count) {
-                sm_counts.push(sm_count);
+    /// Each once, for a GPU that has so many SMs and bytes of L2 in all.
+    pub(super) fn partitions_of(&self, all_sms: u32, all_bytes: u64) -> Vec<Partition> {
+        let mut partitions = Vec::new();
+        for l2_bytes in &self.l2_bytes {
+            for sm_count in &self.sm_counts {
+                let partition = Partition {
+                    sm_count: sm_count.filter(|&count| count != all_sms),
+                    l2_bytes: l2_bytes.filter(|&bytes| bytes != all_bytes),
+                };
+                if !partitions.contains(&partition) {
+                    partitions.push(partition);
+                }
             }
         }
-        sm_counts
+        partitions
     }
 
     pub(super) fn sizes_of<'a>(&self, workload: &'a Workload) -> Vec<&'a str> {

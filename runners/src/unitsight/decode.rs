@@ -1,22 +1,30 @@
 //! Turns what the injected library collected into a profile.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{iter, panic, thread};
 
 use foresight_cuda::evaluator::ChipEvaluator;
 use foresight_cuda::metrics;
-use foresight_models::profile::{Counters, Launch, Metric, Profile, demangle};
+use foresight_models::profile::{Counters, Launch, Metric, Probe, Profile, demangle};
 use rayon::prelude::*;
 
-use super::inject::Run;
+use super::inject::{Injection, Run};
+use super::journal::Journal;
 use super::plan::Plan;
 use super::recover::{Evaluator, Recovery};
 use super::{Collected, Error, journal};
+use crate::code::{self, Kernel};
 
 /// A thread is given this many even if its kernel needs fewer, and Nsight Compute reports that.
 const MIN_REGISTERS: u32 = 16;
+/// Between looks for new counter images.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Decoded {
     pub profile: Profile,
@@ -31,7 +39,7 @@ pub(crate) fn collector_name() -> Result<String, Error> {
 
 pub(crate) fn profile(
     run: Run,
-    plans: &[Plan],
+    mut recovered: Recovered,
     keep_images: Option<&Path>,
 ) -> Result<Collected<Decoded>, Error> {
     let mut failures: Vec<_> = run
@@ -44,11 +52,9 @@ pub(crate) fn profile(
     let (mut profile, mut uuids) = (Profile::default(), Vec::new());
     profile.collector = collector_name()?;
     let entries = run.journal.launches;
-    // A thread first probes the layout, which takes as long as a few launches.
-    let share = entries.len().div_ceil(rayon::current_num_threads()).max(2);
-    let shares = entries.par_chunks(share).map(|share| decode(share, plans));
-    let launches = shares.collect::<Result<Vec<_>, _>>()?.into_iter().flatten();
-    for (entry, launch) in entries.into_iter().zip(launches) {
+    let kernels = code(&entries);
+    for (entry, kernel) in entries.into_iter().zip(kernels) {
+        let launch = recovered.remove(&entry.image).flatten();
         let Some((mut launch, unrecovered)) = launch else {
             let kernel = demangle(&entry.kernel);
             failures.push(format!("{kernel}: CUPTI gave no counters"));
@@ -78,8 +84,12 @@ pub(crate) fn profile(
         if let Some(last) = profile.launches.last() {
             launch.id = launch.id.max(last.id + 1);
         }
+        if let Some(Kernel { code, ptx, .. }) = kernel {
+            (launch.code, launch.ptx) = (code, ptx);
+        }
         profile.launches.push(launch);
     }
+    code::keep_ptx_once(&mut profile);
     warnings.sort();
     warnings.dedup();
     Ok(Collected {
@@ -90,28 +100,69 @@ pub(crate) fn profile(
     })
 }
 
-/// A launch with the warnings on its units, or `None` if its image holds no counters.
-type Recovered = Option<(Launch, Vec<String>)>;
+/// For each counter image, its launch with the warnings on its units, or `None` if it has no counters.
+pub(crate) type Recovered = HashMap<PathBuf, Option<(Launch, Vec<String>)>>;
 
-fn decode(entries: &[journal::Replayed], plans: &[Plan]) -> Result<Vec<Recovered>, Error> {
+/// Decodes each counter image as it comes, while `run` runs the program.
+pub(crate) fn alongside(
+    injection: &Injection,
+    plans: &[Plan],
+    run: impl FnOnce() -> Result<Run, Error>,
+) -> Result<(Run, Recovered), Error> {
+    let ((send, entries), (running, ended)) = (mpsc::channel(), mpsc::channel::<()>());
+    let entries = Mutex::new(entries);
+    let watch = move || {
+        let (mut sent, mut is_running) = (HashSet::new(), true);
+        while is_running {
+            is_running = ended.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout);
+            if injection.images() > sent.len() {
+                let journal = Journal::read(injection.folder()).into_iter();
+                let launches = journal.flat_map(|journal| journal.launches);
+                let new = launches.filter(|entry| sent.insert(entry.image.clone()));
+                new.for_each(|entry| _ = send.send(entry));
+            }
+        }
+    };
+    let work = || decode(iter::from_fn(|| entries.lock().ok()?.recv().ok()), plans);
+    thread::scope(|scope| {
+        let workers = Vec::from_iter((0..rayon::current_num_threads()).map(|_| scope.spawn(work)));
+        scope.spawn(watch);
+        let run = run();
+        drop(running);
+        let mut recovered = Recovered::new();
+        for worker in workers {
+            recovered.extend(
+                worker
+                    .join()
+                    .unwrap_or_else(|why| panic::resume_unwind(why))?,
+            );
+        }
+        Ok((run?, recovered))
+    })
+}
+
+fn decode(
+    entries: impl Iterator<Item = journal::Replayed>,
+    plans: &[Plan],
+) -> Result<Recovered, Error> {
     let mut recoveries = HashMap::new();
-    let decode_one = |entry: &journal::Replayed| {
+    let decode_one = |entry: journal::Replayed| {
         let Some(plan) = plans.iter().find(|plan| plan.chip == entry.chip) else {
-            return Ok(None);
+            return Ok((entry.image, None));
         };
         let recovery = match recoveries.entry(entry.card.uuid.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Recovery::new(ChipEvaluator::new(&plan.chip)?)),
         };
         recovery.load(fs::read(&entry.image).map_err(Error::file(&entry.image))?);
-        let mut launch = launch(entry, plan, recovery);
+        let mut launch = launch(&entry, plan, recovery);
         if launch.counters.get(Metric::DurationNs).is_none() {
-            return Ok(None);
+            return Ok((entry.image, None));
         }
         let warnings = add_units(&mut launch, &plan.unit_metrics, recovery);
-        Ok(Some((launch, warnings)))
+        Ok((entry.image, Some((launch, warnings))))
     };
-    entries.iter().map(decode_one).collect()
+    entries.map(decode_one).collect()
 }
 
 fn launch(entry: &journal::Replayed, plan: &Plan, recovery: &Recovery<impl Evaluator>) -> Launch {
@@ -130,12 +181,49 @@ fn launch(entry: &journal::Replayed, plan: &Plan, recovery: &Recovery<impl Evalu
     let mut launch = Launch {
         id: entry.id,
         kernel: entry.kernel.clone(),
+        probes: probes(entry, counters.get(Metric::DurationNs).unwrap_or_default()),
         counters,
         collection_ns: Some(entry.collection_ns),
         ..Launch::default()
     };
     set_label(&mut launch, &entry.label);
     launch
+}
+
+/// Their times are put on the scale of the launch's `duration_ns`.
+fn probes(entry: &journal::Replayed, duration_ns: f64) -> Vec<Probe> {
+    let mut probes = entry.probes.clone();
+    for probe in probes
+        .iter_mut()
+        .filter(|probe| probe.l2_read_bytes.is_none())
+    {
+        probe.time_ns += duration_ns - entry.control_ns.unwrap_or(duration_ns);
+    }
+    probes.retain(|probe| probe.time_ns > 0.0);
+    probes
+}
+
+/// For each of `entries`, its kernel in the file that it came from.
+fn code(entries: &[journal::Replayed]) -> Vec<Option<Kernel>> {
+    let mut names: HashMap<&Path, HashSet<&str>> = HashMap::new();
+    for entry in entries {
+        if let Some(path) = &entry.code {
+            names.entry(path).or_default().insert(&entry.kernel);
+        }
+    }
+    let read = |(path, names): (&Path, HashSet<&str>)| {
+        let image = fs::read(path).unwrap_or_default();
+        (
+            path.to_owned(),
+            code::kernels(&image, &|name| names.contains(name)),
+        )
+    };
+    let files: HashMap<_, _> = names.into_par_iter().map(read).collect();
+    let find = |entry: &journal::Replayed| {
+        let kernels = &files[entry.code.as_ref()?];
+        kernels.iter().find(|one| one.name == entry.kernel).cloned()
+    };
+    entries.iter().map(find).collect()
 }
 
 /// A label is `WORKLOAD/SIZE`, or the workload alone.

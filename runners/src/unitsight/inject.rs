@@ -68,7 +68,7 @@ impl Injection {
     }
 
     /// Up to `batch` launches are replayed together.
-    pub(crate) fn counting(plans: &[Plan], batch: usize) -> Result<Self, Error> {
+    pub(crate) fn counting(plans: &[Plan], batch: usize, probes: bool) -> Result<Self, Error> {
         let injection = Self {
             batch,
             ..Self::new(None)?
@@ -78,6 +78,9 @@ impl Injection {
             let metrics = plan.metrics.join("\n");
             injection.install(&name(protocol::CONFIG_EXTENSION), &plan.schedule.config)?;
             injection.install(&name(protocol::METRICS_EXTENSION), metrics.as_bytes())?;
+            if let Some(schedule) = plan.probe.as_ref().filter(|_| probes) {
+                injection.install(&name(protocol::PROBE_CONFIG_EXTENSION), &schedule.config)?;
+            }
             if let Some((_, schedule)) = &plan.tensor {
                 injection.install(&name(protocol::TENSOR_CONFIG_EXTENSION), &schedule.config)?;
             }

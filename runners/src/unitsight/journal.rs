@@ -5,7 +5,7 @@ use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use foresight_models::profile::{Device, demangle};
+use foresight_models::profile::{Device, Probe, demangle};
 use serde::Deserialize;
 
 use super::{Error, protocol};
@@ -35,6 +35,11 @@ pub(crate) struct Replayed {
     pub memory_bytes: Option<f64>,
     pub chip: String,
     pub image: PathBuf,
+    /// The fat binary, cubin or PTX that its kernel came from.
+    pub code: Option<PathBuf>,
+    pub probes: Vec<Probe>,
+    /// Its time on the whole card, by the timer of the probes that count no traffic.
+    pub control_ns: Option<f64>,
     pub times_ns: Vec<f64>,
     pub collection_ns: f64,
     /// Why it could not wait to be replayed with others.
@@ -119,6 +124,7 @@ impl Journal {
         match serde_json::from_str(line) {
             Ok(Entry::Launch(mut launch)) => {
                 launch.image = folder.join(&launch.image);
+                launch.code = launch.code.map(|code| folder.join(code));
                 self.launches.push(*launch);
             }
             Ok(Entry::Failure(failure)) => self.failures.push(failure),

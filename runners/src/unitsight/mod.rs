@@ -91,6 +91,8 @@ pub struct Profiler {
     /// The most launches that are replayed together, up to [`MAX_BATCH`]. With 1, each is replayed
     /// before it runs: that is slower, but a program that is killed loses none.
     pub batch: usize,
+    /// Whether each launch is also replayed on smaller machines.
+    pub probes: bool,
     /// Is told how a long collection goes, and what slowed it.
     pub progress: fn(&str),
     /// One for each attached chip.
@@ -110,6 +112,7 @@ impl Profiler {
         let chips = metrics::attached_chips()?;
         Ok(Self {
             batch: DEFAULT_BATCH,
+            probes: true,
             progress: |_| {},
             plans: Plan::for_chips(&chips, extra_metrics)?,
             first_card: survey::run(&chips, None)?,
@@ -139,10 +142,11 @@ impl Profiler {
     pub fn profile(&self, options: &Options) -> Result<Collected<Profile>, Error> {
         // A run's images last as long as its injection.
         let run_in_batches = |batch| {
-            let injection = Injection::counting(&self.plans, batch)?;
+            let injection = Injection::counting(&self.plans, batch, self.probes)?;
             let (images, work) = (|| injection.images(), || injection.run(options));
-            let run = with_progress(PROGRESS_INTERVAL, images, self.progress, work)?;
-            Ok::<_, Error>((run, injection))
+            let run = || with_progress(PROGRESS_INTERVAL, images, self.progress, work);
+            let (run, recovered) = decode::alongside(&injection, &self.plans, run)?;
+            Ok::<_, Error>((run, recovered, injection))
         };
         let mut best = run_in_batches(self.batch.clamp(1, MAX_BATCH))?;
         if best.0.journal.lost > 0 && !best.0.was_stopped {
@@ -155,11 +159,11 @@ impl Profiler {
                 best = again;
             }
         }
-        let (run, _injection) = best;
+        let (run, recovered, _injection) = best;
         for note in run.journal.notes() {
             (self.progress)(&note);
         }
-        let mut collected = decode::profile(run, &self.plans, options.keep_images.as_deref())?;
+        let mut collected = decode::profile(run, recovered, options.keep_images.as_deref())?;
         let chips: Vec<_> = self.plans.iter().map(|plan| plan.chip.clone()).collect();
         let decode::Decoded { mut profile, uuids } = collected.measured;
         for (device, uuid) in profile.devices.iter_mut().zip(&uuids) {

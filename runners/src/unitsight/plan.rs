@@ -48,6 +48,8 @@ pub(crate) struct Plan {
     /// Those of `metrics` that count tensor operations, and their passes. They take half as many
     /// again as all others, so they are read only for a launch whose tensor pipe was active.
     pub tensor: Option<(Vec<String>, Schedule)>,
+    /// The passes of a probe, if the chip has their metrics.
+    pub probe: Option<Schedule>,
 }
 
 impl Plan {
@@ -102,8 +104,11 @@ impl Plan {
         };
         let (tensor, usual): (Vec<_>, Vec<_>) = metrics.iter().cloned().partition(is_tensor);
         let tensor_schedule = (!tensor.is_empty()).then(|| schedule(&tensor));
+        let probed = protocol::PROBE_METRICS.map(|(_, name)| name.to_owned());
+        let can_probe = probed.iter().all(|name| metrics.contains(name));
         Ok(Self {
             chip: chip.into(),
+            probe: can_probe.then(|| schedule(&probed)).transpose()?,
             metrics,
             unit_metrics,
             schedule: schedule(&usual)?,

@@ -41,7 +41,7 @@ pub(crate) fn run(chips: &[String], uuid: Option<&str>) -> Result<Survey, Error>
     let wanted: Vec<_> = names.chain(LEVELS).chain([SIGNATURE]).collect();
     let plans = chips.iter().map(|chip| Plan::new(chip, &wanted));
     // The smallest batch that is replayed from a snapshot.
-    let injection = Injection::counting(&plans.collect::<Result<Vec<_>, _>>()?, 2)?;
+    let injection = Injection::counting(&plans.collect::<Result<Vec<_>, _>>()?, 2, false)?;
     let launch = trial(&injection, uuid)?;
     let mut recovery = Recovery::new(ChipEvaluator::new(&launch.chip)?);
     recovery.load(fs::read(&launch.image).map_err(Error::file(&launch.image))?);

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 
-use foresight_models::profile::{Launch, Metric, demangle};
+use foresight_models::profile::{Launch, Metric, demangle, function_name};
 use foresight_workloads::recorded::{ALL_LAUNCHES, MeasuredTime};
 
 use crate::Subject;
@@ -93,18 +93,14 @@ impl<'a> Launches<'a> {
             places
         };
         let by_signature = self.by_signature.get_or_init(|| by(demangle));
-        let places = (by_signature.get(&demangle(kernel)))
-            .or_else(|| self.by_function.get_or_init(|| by(function)).get(kernel));
+        let places = (by_signature.get(&demangle(kernel))).or_else(|| {
+            self.by_function
+                .get_or_init(|| by(function_name))
+                .get(kernel)
+        });
         let places = places.into_iter().flatten();
         places.map(|&place| self.all[place]).collect()
     }
-}
-
-/// `copy` of `void copy<float>(float*)`, as Nsight Compute shows it by default.
-fn function(kernel: &str) -> String {
-    let signature = demangle(kernel).replace("(anonymous namespace)", "");
-    let head = signature.split(['<', '(']).next().unwrap_or_default();
-    head.rsplit([' ', ':']).next().unwrap_or_default().into()
 }
 
 fn are_alike(a: &Launch, b: &Launch) -> bool {

@@ -1,9 +1,14 @@
-"""Runs one operator of the `pytorch` or `fp8gemm` set once: `operators.py NAME-SHAPE`."""
+"""Runs operators of the sets `pytorch`, `fp8gemm`, `bf16gemm` and `kernelbench` once each: `operators.py NAME-SHAPE...`.
+
+`kernelbench-N` is problem N of KernelBench's level 1, whose checkout is in KERNELBENCH.
+"""
 
 import os
+import runpy
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -40,6 +45,14 @@ def prepare(family: str, shape: list[int]) -> Call:
         a, b = ((random(rows, k) - 1).to(torch.float8_e4m3fn) for rows in (m, n))
         one = torch.ones((), device="cuda")
         return partial(torch._scaled_mm, a, b.t(), one, one, out_dtype=torch.bfloat16)
+    if family == "bf16gemm":
+        m, n, k = shape
+        return partial(F.linear, *(torch.randn(rows, k, device="cuda", dtype=torch.bfloat16) for rows in (m, n)))
+    if family == "kernelbench":
+        folder = Path(os.environ["KERNELBENCH"], "KernelBench", "level1")
+        problem = runpy.run_path(str(next(folder.glob(f"{shape[0]}_*.py"))))
+        with torch.device("cuda"):
+            return partial(problem["Model"](*problem["get_init_inputs"]()), *problem["get_inputs"]())
     sys.exit(f"there is no operator `{family}`")
 
 
@@ -54,7 +67,10 @@ def main(name: str) -> None:
     with torch.cuda.profiler.profile():
         call()
         torch.cuda.synchronize()
+    os.environ["FORESIGHT_LABEL"] = "-"
+    torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    for argument in sys.argv[1:]:
+        main(argument)

@@ -1,6 +1,7 @@
 //! The file that `predict` is given, as evidence about each launch.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use foresight_models::gpu::{Gpu, catalog, recognise};
@@ -8,6 +9,7 @@ use foresight_models::model::{Evidence, Profiled, Refusal};
 use foresight_models::profile::{Device, Launch, Profile, demangle};
 use foresight_models::timeline::{Joined, Timeline};
 use foresight_models::trace::{self, Trace};
+use foresight_runners::code;
 
 use super::Args;
 use crate::profiles::KernelFilter;
@@ -81,6 +83,32 @@ impl Input {
             .map(|device| source(device, named.as_ref()))
             .collect();
         Ok(Self::Profile { profile, sources })
+    }
+
+    /// Gives the launches their code from `files`, and compiles what PTX they have for `targets`.
+    pub(crate) fn add_code<'a>(
+        &mut self,
+        files: &[PathBuf],
+        targets: impl IntoIterator<Item = &'a Gpu>,
+    ) -> Result<()> {
+        let Self::Profile { profile, sources } = self else {
+            ensure!(
+                files.is_empty(),
+                "a trace has its own instructions: leave out --code"
+            );
+            return Ok(());
+        };
+        for (device, source) in profile.devices.iter_mut().zip(sources) {
+            let known = source.as_ref().ok().map(|gpu| gpu.compute_capability);
+            device.compute_capability = device.compute_capability.or(known);
+        }
+        let targets = BTreeSet::from_iter(targets.into_iter().map(|gpu| gpu.compute_capability));
+        let mut warnings = code::attach(profile, files)?;
+        warnings.extend(code::compile(profile, &Vec::from_iter(targets)));
+        warnings
+            .iter()
+            .for_each(|warning| eprintln!("warning: {warning}"));
+        Ok(())
     }
 
     /// The launches that have every metric that the models need, and why the last other has not.

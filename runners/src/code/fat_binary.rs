@@ -1,20 +1,23 @@
-//! Takes the PTX out of the image that a program loaded.
+//! Takes the cubins and the PTX out of the image that a program loaded.
 //!
 //! NVIDIA does not document a fat binary's entries. An image that does not read as expected is
-//! taken to have no PTX, and is still loaded whole.
+//! taken to have none.
 
 use foresight_models::gpu::ComputeCapability;
 
-const MAGIC: [u8; 4] = 0xba55_ed50u32.to_le_bytes();
-const PTX_KIND: u64 = 1;
-const LZ4_FLAG: u64 = 0x2000;
-const ZSTD_FLAG: u64 = 0x8000;
-const MAX_PTX_BYTES: usize = 1 << 30;
+use super::elf::number;
+
+pub(super) const MAGIC: [u8; 4] = 0xba55_ed50u32.to_le_bytes();
+const PTX_KIND: usize = 1;
+const CUBIN_KIND: usize = 2;
+const LZ4_FLAG: usize = 0x2000;
+const ZSTD_FLAG: usize = 0x8000;
+const MAX_ENTRY_BYTES: usize = 1 << 30;
 
 /// The latest PTX in `image` that a card of `capability` can compile.
-pub(super) fn ptx(image: &[u8], capability: ComputeCapability) -> Option<Vec<u8>> {
+pub(crate) fn ptx(image: &[u8], capability: ComputeCapability) -> Option<Vec<u8>> {
     let mut text = if image.starts_with(&MAGIC) {
-        let card = u64::from(capability.major * 10 + capability.minor);
+        let card = (capability.major * 10 + capability.minor) as usize;
         let entries = entries(image).filter(|entry| entry.kind == PTX_KIND && entry.target <= card);
         entries.max_by_key(|entry| entry.target)?.unpack()?
     } else {
@@ -30,29 +33,46 @@ pub(super) fn ptx(image: &[u8], capability: ComputeCapability) -> Option<Vec<u8>
         .then_some(text)
 }
 
+/// Each is unpacked when it is asked for.
+pub(super) fn cubins(image: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let cubins = entries(image).filter(|entry| entry.kind == CUBIN_KIND);
+    cubins.filter_map(|entry| entry.unpack())
+}
+
+/// The earliest PTX, which has the fewest instructions that other cards lack.
+pub(super) fn earliest_ptx(image: &[u8]) -> Option<Vec<u8>> {
+    let entries = entries(image).filter(|entry| entry.kind == PTX_KIND);
+    entries.min_by_key(|entry| entry.target)?.unpack()
+}
+
+/// The fat binaries in a section of a program, which has padding between them.
+pub(super) fn all_in(mut section: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let rest = &section[section.iter().position(|&byte| byte != 0)?..];
+        let bytes = number(rest, 6, 2)?.checked_add(number(rest, 8, 8)?)?;
+        let (image, after) = rest.split_at_checked(bytes)?;
+        section = after;
+        image.starts_with(&MAGIC).then_some(image)
+    })
+}
+
 struct Entry<'a> {
-    kind: u64,
+    kind: usize,
     /// 90 for `compute_90`.
-    target: u64,
+    target: usize,
     header: &'a [u8],
     payload: &'a [u8],
 }
 
-fn number<const BYTES: usize>(bytes: &[u8], at: usize) -> Option<u64> {
-    let mut word = [0; 8];
-    word[..BYTES].copy_from_slice(bytes.get(at..at + BYTES)?);
-    Some(u64::from_le_bytes(word))
-}
-
 fn entries(image: &[u8]) -> impl Iterator<Item = Entry<'_>> {
-    let mut rest = number::<2>(image, 6).and_then(|header| image.get(header as usize..));
+    let mut rest = number(image, 6, 2).and_then(|header| image.get(header..));
     std::iter::from_fn(move || {
-        let (header, after) = rest?.split_at_checked(number::<4>(rest?, 4)? as usize)?;
-        let (payload, after) = after.split_at_checked(number::<8>(header, 8)? as usize)?;
+        let (header, after) = rest?.split_at_checked(number(rest?, 4, 4)?)?;
+        let (payload, after) = after.split_at_checked(number(header, 8, 8)?)?;
         rest = Some(after);
         Some(Entry {
-            kind: number::<2>(header, 0)?,
-            target: number::<4>(header, 28)?,
+            kind: number(header, 0, 2)?,
+            target: number(header, 28, 4)?,
             header,
             payload,
         })
@@ -61,12 +81,12 @@ fn entries(image: &[u8]) -> impl Iterator<Item = Entry<'_>> {
 
 impl Entry<'_> {
     fn unpack(&self) -> Option<Vec<u8>> {
-        let flags = number::<8>(self.header, 40)?;
+        let flags = number(self.header, 40, 8)?;
         if flags & (LZ4_FLAG | ZSTD_FLAG) == 0 {
             return Some(self.payload.into());
         }
-        let packed = self.payload.get(..number::<4>(self.header, 16)? as usize)?;
-        let bytes = MAX_PTX_BYTES.min(number::<8>(self.header, 56)? as usize);
+        let packed = self.payload.get(..number(self.header, 16, 4)?)?;
+        let bytes = MAX_ENTRY_BYTES.min(number(self.header, 56, 8)?);
         match flags & ZSTD_FLAG {
             0 => lz4_flex::block::decompress(packed, bytes).ok(),
             _ => zstd::bulk::decompress(packed, bytes).ok(),
@@ -78,7 +98,7 @@ impl Entry<'_> {
 mod tests {
     use super::*;
 
-    fn entry(kind: u16, target: u32, flags: u64, text: &str) -> Vec<u8> {
+    fn entry(kind: u16, target: u32, flags: usize, text: &str) -> Vec<u8> {
         let mut payload = match flags {
             ZSTD_FLAG => zstd::bulk::compress(text.as_bytes(), 0).unwrap(),
             LZ4_FLAG => lz4_flex::block::compress(text.as_bytes()),

@@ -1,0 +1,114 @@
+//! Kernels' own code, out of programs, libraries, fat binaries, cubins and PTX. It needs no card.
+//!
+//! One source compiles to other registers, spills and instructions for each architecture, so a
+//! model is more right where it knows the target's.
+
+#[path = "../../injection/elf.rs"]
+#[allow(dead_code, reason = "shared with the injected library")]
+mod elf;
+pub(crate) mod fat_binary;
+mod launches;
+mod ptx;
+mod sass;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use foresight_models::profile::Code;
+use rayon::prelude::*;
+
+pub(crate) use launches::keep_ptx_once;
+pub use launches::{CodeError, attach, compile};
+
+use elf::Cubin;
+
+const ELF_MAGIC: &[u8] = b"\x7fELF";
+/// A kernel with more has its tables in it, and would take long to compile.
+const MAX_PTX_BYTES: usize = 4 << 20;
+
+/// What one image has of one kernel.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Kernel {
+    /// Mangled.
+    pub name: String,
+    pub code: Vec<Code>,
+    /// Empty if there is machine code for several generations, as in a library.
+    pub ptx: String,
+}
+
+/// Those of the kernels in a file of any kind that are `wanted`. A program may have several of one name.
+pub(crate) fn kernels(file: &[u8], wanted: &(dyn Fn(&str) -> bool + Sync)) -> Vec<Kernel> {
+    if file.starts_with(&fat_binary::MAGIC) {
+        let in_one = |image| {
+            let mut cubins = fat_binary::cubins(image).peekable();
+            // Most of a library's images are of no interest, and take long to unpack.
+            match cubins
+                .peek()
+                .is_none_or(|first| Cubin(first).functions().any(wanted))
+            {
+                true => gather(cubins, || fat_binary::earliest_ptx(image), wanted),
+                false => Vec::new(),
+            }
+        };
+        let images = Vec::from_iter(fat_binary::all_in(file));
+        match images[..] {
+            [image] => gather(
+                fat_binary::cubins(image),
+                || fat_binary::earliest_ptx(image),
+                wanted,
+            ),
+            _ => images.into_par_iter().flat_map(in_one).collect(),
+        }
+    } else if !file.starts_with(ELF_MAGIC) {
+        gather(std::iter::empty(), || Some(file.into()), wanted)
+    } else if sass::is_cubin(file) {
+        gather(std::iter::once(file.into()), || None, wanted)
+    } else {
+        // A program that was linked from relocatable code keeps its PTX in the second.
+        let sections = [".nv_fatbin", "__nv_relfatbin"].map(|name| Cubin(file).section(name));
+        let sections = sections.into_iter().flatten();
+        let sections = sections.filter(|section| section.starts_with(&fat_binary::MAGIC));
+        sections
+            .flat_map(|section| kernels(section, wanted))
+            .collect()
+    }
+}
+
+fn gather(
+    cubins: impl Iterator<Item = Vec<u8>>,
+    module: impl FnOnce() -> Option<Vec<u8>>,
+    wanted: &dyn Fn(&str) -> bool,
+) -> Vec<Kernel> {
+    let mut kernels = BTreeMap::<String, Kernel>::new();
+    for cubin in cubins {
+        for name in Cubin(&cubin).functions().filter(|name| wanted(name)) {
+            let codes = &mut kernels.entry(name.into()).or_default().code;
+            let code = sass::read(Cubin(&cubin), name);
+            // `sm_90a` stands beside `sm_90`.
+            let is_new = |new: &Code| codes.iter().all(|old| old.architecture != new.architecture);
+            codes.extend(code.filter(is_new));
+        }
+    }
+    let has_generations = |kernel: &Kernel| {
+        let mut generations = kernel.code.iter().map(|code| code.architecture.major);
+        generations
+            .next()
+            .is_some_and(|first| generations.any(|other| other != first))
+    };
+    if !kernels.values().any(has_generations) {
+        let module = module().unwrap_or_default();
+        let module = String::from_utf8_lossy(&module);
+        let module = module.trim_start_matches('\u{feff}').trim_end_matches('\0');
+        for name in ptx::entries(module).filter(|name| wanted(name)) {
+            let text = Some(ptx::cut_out(module, name)).filter(|text| text.len() <= MAX_PTX_BYTES);
+            kernels.entry(name.into()).or_default().ptx = text.unwrap_or_default();
+        }
+    }
+    let named = kernels
+        .into_iter()
+        .map(|(name, kernel)| Kernel { name, ..kernel });
+    named
+        .filter(|one| !one.code.is_empty() || !one.ptx.is_empty())
+        .collect()
+}

@@ -1,0 +1,65 @@
+//! One kernel's PTX, and its machine code for any architecture.
+
+use foresight_cuda::{CudaError, nvrtc};
+use foresight_models::gpu::ComputeCapability;
+use foresight_models::profile::Code;
+
+use super::elf::Cubin;
+use super::sass;
+
+/// The kernel that a line begins.
+fn entry(line: &str) -> Option<&str> {
+    let mut words = line.split([' ', '\t', '(']).filter(|word| !word.is_empty());
+    let is_linkage = |word: &&str| [".visible", ".weak"].contains(word);
+    (words.find(|word| !is_linkage(word))? == ".entry").then(|| words.next())?
+}
+
+pub(super) fn entries(module: &str) -> impl Iterator<Item = &str> {
+    module.lines().filter_map(entry)
+}
+
+/// `module` without its other kernels, and without what only a debugger reads.
+pub(super) fn cut_out(module: &str, kernel: &str) -> String {
+    let mut kept = String::new();
+    // In a block that is left out: the braces that are open, once one has been.
+    let mut skipping: Option<Option<usize>> = None;
+    for line in module.lines() {
+        let line = line.split("//").next().unwrap_or_default().trim();
+        if entry(line).is_some_and(|name| name != kernel) || line.starts_with(".section") {
+            skipping = Some(None);
+        }
+        let Some(open) = &mut skipping else {
+            let is_dropped = |word: &str| [".loc", ".file"].contains(&word);
+            if !line.split_whitespace().next().is_none_or(is_dropped) {
+                kept.extend([line, "\n"]);
+            }
+            continue;
+        };
+        let [opened, closed] = ['{', '}'].map(|brace| line.matches(brace).count());
+        if opened + closed > 0 {
+            *open = Some((open.unwrap_or(0) + opened).saturating_sub(closed));
+        }
+        // A kernel may also be declared, with no body.
+        if *open == Some(0) || open.is_none() && line.ends_with(';') {
+            skipping = None;
+        }
+    }
+    kept
+}
+
+/// Compiles a kernel that has been [cut out](cut_out), whatever target it names: the PTX of one
+/// source differs little between targets.
+///
+/// NVRTC takes only C++, so the PTX goes in as inline assembly, between two empty kernels.
+pub(super) fn compile(ptx: &str, architecture: ComputeCapability) -> Result<Code, CudaError> {
+    const HEADING: [&str; 3] = [".version", ".target", ".address_size"];
+    let body = (ptx.lines()).filter(|line| !HEADING.iter().any(|word| line.starts_with(word)));
+    let body = Vec::from_iter(body).join("\n");
+    let source = format!(
+        "__global__ void foresight_before() {{ \
+            asm volatile(R\"ptx(ret; }}\n{body}\n.entry foresight_after() {{)ptx\"); }}"
+    );
+    let cubin = nvrtc::compile(&source, "the kernel's PTX", architecture)?;
+    let code = entries(ptx).find_map(|kernel| sass::read(Cubin(cubin.bytes()), kernel));
+    code.ok_or_else(|| CudaError::Refused("the PTX holds no kernel".into()))
+}
