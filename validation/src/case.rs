@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foresight_models::counters::Counters;
 use foresight_models::gpu::{Clocks, Gpu};
 use foresight_models::model::{Evidence, Target};
-use foresight_models::profile::Launch;
+use foresight_models::profile::{Launch, Metric};
 use foresight_workloads::recorded::{
     Config, FULL_SIZE, MeasuredTime, TruthClocks, TruthKind, program_of,
 };
@@ -14,6 +14,17 @@ use serde::Serialize;
 /// Published FP8 GEMMs ran in another library than ours. On the source GPU that is the only
 /// difference, so these rows measure it and not a model.
 const FLOOR: (&str, &str) = ("fp8gemm", "h100");
+
+/// Sets that no constant is fitted to, and that are there for the cards outside the nine.
+const OTHER_CARDS_SETS: [&str; 3] = ["autotune", "bf16gemm", "kernelbench"];
+
+/// How results name a profile's card: `h200`, or `h200.32-sms` for a further profile from it.
+pub(crate) fn source_name(gpu: &Gpu, tag: &str) -> String {
+    match tag {
+        "" => gpu.name.clone(),
+        tag => format!("{}.{tag}", gpu.name),
+    }
+}
 
 /// A profiled launch. It holds no truth, so it is all that a model may be shown.
 #[derive(Debug, Clone, Copy)]
@@ -27,6 +38,8 @@ pub struct Subject<'a> {
     pub(crate) program_among: Option<&'a [Launch]>,
     /// The GPU that it was profiled on.
     pub source: &'a Gpu,
+    /// What tells its profile from the set's own on that GPU, if it is a further one.
+    pub tag: &'a str,
     /// The clocks that it was profiled at, if they are known.
     pub clocks: Option<Clocks>,
 }
@@ -62,6 +75,20 @@ impl<'a> Subject<'a> {
         });
         each.filter(|one| (one.workload(), one.size()) == (self.workload(), self.size()))
             .collect()
+    }
+
+    /// The SMs that it was profiled on.
+    fn sm_count(&self) -> u32 {
+        let (own, card) = (self.launch.counters.get(Metric::LaunchSmCount), self.source.parameters.sm_count);
+        own.filter(|&own| own >= 1.0).map_or(card, |own| card.min(own as u32))
+    }
+
+    /// Whether `time` is worth predicting from it. A further profile is for whole cards, and one
+    /// from a partition for its own card.
+    pub(crate) fn is_for(&self, time: &MeasuredTime) -> bool {
+        let is_whole = self.sm_count() == self.source.parameters.sm_count;
+        self.tag.is_empty()
+            || time.config.settings().is_empty() && (is_whole || time.gpu == self.source.name)
     }
 
     /// What tells it from any other subject.
@@ -111,21 +138,26 @@ impl Case<'_> {
                 .subject
                 .clocks
                 .is_none_or(|clocks| clocks == self.clocks.predicted_at())
-            && self.gpu.parameters.sm_count == self.subject.source.parameters.sm_count
+            && self.gpu.parameters.sm_count == self.subject.sm_count()
             && self
                 .config
                 .settings()
                 .iter()
                 .all(|setting| setting.parameter == "sm_count");
+        let is_apart = !self.subject.tag.is_empty()
+            || OTHER_CARDS_SETS.contains(&self.subject.set)
+            || (self.config.settings().iter()).any(|setting| setting.parameter == "l2_mib");
         match self.truth {
             None => Role::NoTruth,
             Some(truth)
                 if truth.truth == TruthKind::Published
+                    && self.subject.tag.is_empty()
                     && (self.subject.set, &*self.gpu.name) == FLOOR =>
             {
                 Role::Floor
             }
             Some(_) if is_source => Role::OwnSource,
+            Some(_) if is_apart => Role::Apart,
             Some(_) => Role::Scored,
         }
     }
@@ -138,7 +170,7 @@ impl Case<'_> {
             workload: subject.workload().into(),
             kernel: self.kernel.into(),
             size: subject.size().into(),
-            source: subject.source.name.clone(),
+            source: source_name(subject.source, subject.tag),
             gpu: self.gpu.name.clone(),
             config: self.config.to_string(),
             clocks: self.clocks,
@@ -153,6 +185,9 @@ impl Case<'_> {
 pub enum Role {
     /// It counts in error figures.
     Scored,
+    /// It is scored in a table of its own, and counts in no mean: it is from a further profile, of a
+    /// smaller L2, or of a set for other cards.
+    Apart,
     /// The target is the configuration that was profiled, so the answer is in the profile.
     OwnSource,
     /// It shows the least error that its set allows.
@@ -162,11 +197,12 @@ pub enum Role {
 }
 
 impl Role {
-    pub(crate) const ALL: [Self; 4] = [Self::Scored, Self::OwnSource, Self::Floor, Self::NoTruth];
+    pub(crate) const ALL: [Self; 5] = [Self::Scored, Self::Apart, Self::OwnSource, Self::Floor, Self::NoTruth];
 
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Scored => "scored",
+            Self::Apart => "apart",
             Self::OwnSource => "own-source",
             Self::Floor => "floor",
             Self::NoTruth => "no-truth",

@@ -8,6 +8,7 @@ use foresight_workloads::recorded::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::case::source_name;
 use crate::Case;
 
 /// The GPUs, times and profiles behind a run.
@@ -229,7 +230,7 @@ fn profiles_used(cases: &[Case], profiles: &[&RecordedProfile]) -> Vec<ProfilesU
             is_embedded: recorded::profiles()
                 .as_ptr_range()
                 .contains(&std::ptr::from_ref(recorded)),
-            source: recorded.source.name.clone(),
+            source: source_name(&recorded.source, &recorded.tag),
             collector: recorded.profile.collector.clone(),
             launches: launches().count(),
             launches_with_per_unit_counters: launches()

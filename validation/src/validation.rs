@@ -171,6 +171,7 @@ impl Ablation {
                 .means()
                 .chain(&summary.by_gpu)
                 .chain(&summary.by_set)
+                .chain(&summary.apart)
                 .cloned()
                 .collect(),
             comparisons: summary

@@ -17,9 +17,9 @@ const ALIKE: [(Metric, f64); 4] = [
     (Metric::DurationNs, 1.25),
 ];
 
-/// Launches by set, workload and size, and then by source GPU and profile.
+/// Launches by set, workload and size, and then by source GPU, tag and profile.
 #[derive(Default)]
-pub(super) struct Index<'a>(HashMap<[&'a str; 3], BTreeMap<(&'a str, usize), Launches<'a>>>);
+pub(super) struct Index<'a>(HashMap<[&'a str; 3], BTreeMap<([&'a str; 2], usize), Launches<'a>>>);
 
 /// One workload's launches at one size in one profile. An application's export has thousands.
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl<'a> Index<'a> {
         let sources = self
             .0
             .entry([subject.set, subject.workload(), subject.size()]);
-        let launches = sources.or_default().entry((&subject.source.name, profile));
+        let launches = sources.or_default().entry(([&subject.source.name, subject.tag], profile));
         let launches = launches.or_default();
         launches.among = among;
         launches.all.push(subject);
@@ -49,14 +49,14 @@ impl<'a> Index<'a> {
         let sources = self.0.get(&[&*time.set, &*time.workload, &*time.size]);
         let mut found: Vec<Subject> = Vec::new();
         for ((source, _), launches) in sources.into_iter().flatten() {
-            if found.last().is_some_and(|last| last.source.name == *source) {
+            if (found.last()).is_some_and(|last| [&*last.source.name, last.tag] == *source) {
                 continue;
             }
             let fitting = launches.fitting(&time.kernel);
             if (fitting.iter()).any(|other| !are_alike(fitting[0].launch, other.launch)) {
                 return Err(fitting.iter().map(|subject| subject.launch).collect());
             }
-            found.extend(fitting.first());
+            found.extend(fitting.first().filter(|subject| subject.is_for(time)));
         }
         Ok(found)
     }

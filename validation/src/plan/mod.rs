@@ -177,6 +177,7 @@ fn identity(case: &Case) -> ((*const Launch, bool), *const Gpu, Clocks) {
 fn true_counters(time: &MeasuredTime, profiled: &[Subject]) -> Counters {
     let is_on_target = |subject: &&Subject| {
         subject.source.name == time.gpu
+            && subject.tag.is_empty()
             && subject.clocks == Some(time.clocks.predicted_at())
             && subject.program_among.is_none()
     };
@@ -195,13 +196,15 @@ fn subjects_of(recorded: &RecordedProfile) -> impl Iterator<Item = Subject<'_>> 
         launch,
         program_among: None,
         source: &recorded.source,
+        tag: &recorded.tag,
         clocks: recorded.clocks,
     })
 }
 
 fn unscored_cases<'a>(subjects: &[Subject<'a>], gpu: &Gpu) -> impl Iterator<Item = Case<'a>> {
     let gpu = Arc::new(gpu.clone());
-    subjects.iter().map(move |&subject| Case {
+    let own = subjects.iter().filter(|subject| subject.tag.is_empty());
+    own.map(move |&subject| Case {
         subject,
         kernel: &subject.launch.kernel,
         gpu: Arc::clone(&gpu),

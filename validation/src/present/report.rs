@@ -146,6 +146,7 @@ fn breakdown(run: &Validation) -> Section {
     let summary = &run.summary;
     Section::new("Breakdown")
         .table(tables::by_set(summary).named("by-set"))
+        .table(tables::apart(summary).named("other-paths"))
         .table(tables::like_for_like(summary).named("like-for-like"))
         .table(tables::by_configuration(summary).named("partitions"))
         .folded_table(

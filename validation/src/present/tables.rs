@@ -204,6 +204,15 @@ pub(super) fn by_set(summary: &Summary) -> Table {
     )
 }
 
+pub(super) fn apart(summary: &Summary) -> Table {
+    by_group(
+        "MAPE (%) away from the usual path: from a partition to its whole card, from a second profile that has probes, with a smaller \
+         L2, and on sets that are there for other cards. These cases count in no other figure.",
+        "Cases of",
+        named(&summary.apart),
+    )
+}
+
 pub(super) fn by_gpu_and_set(summary: &Summary) -> Table {
     by_group(
         "MAPE (%) on whole cards, by GPU and workload set.",
@@ -347,6 +356,7 @@ pub(super) fn coverage(summary: &Summary) -> Table {
         .iter()
         .chain(&summary.by_gpu)
         .chain(&summary.by_set)
+        .chain(&summary.apart)
     {
         for score in &group.scores {
             if let Some(Accuracy {

@@ -54,7 +54,9 @@ pub struct Summary {
     pub by_configuration: Vec<Group>,
     /// Whole LLM jobs, by set and kind of truth.
     pub by_llm_set: Vec<Group>,
-    /// Cases that stay out of every figure above: sets' floors.
+    /// Cases of [`Role::Apart`], by set, source and target. They stay out of every figure above.
+    pub apart: Vec<Group>,
+    /// Sets' floors, which do too.
     pub floors: Vec<Group>,
     /// Targets that are their source. They too stay out of every figure above.
     pub own_source: Vec<Group>,
@@ -146,6 +148,7 @@ impl Summary {
             )),
             by_gpu_and_set: gpu_and_set(&whole),
             by_configuration: by_configuration(&changed, models),
+            apart: apart(&only(&all, |case| case.role == Role::Apart), models),
             floors: gpu_and_set(&only(&all, |case| case.role == Role::Floor)),
             own_source: gpu_and_set(&only(&all, |case| case.role == Role::OwnSource)),
             like_for_like: levels.iter().map(|level| level.group(models)).collect(),
@@ -181,6 +184,27 @@ fn kinds(case: &CaseResult) -> (Option<TruthKind>, Option<Match>) {
         case.key.truth,
         case.truth.as_ref().map(|truth| truth.matching),
     )
+}
+
+/// Each set from each source, and then on each target, where it has several.
+fn apart(cases: &[&CaseResult], models: &[String]) -> Vec<Group> {
+    let name = |CaseResult { key, .. }: &CaseResult| match key.config.is_empty() {
+        true => format!("{} from {}", key.set, key.source),
+        false => format!("{} from {}, smaller L2", key.set, key.source),
+    };
+    let mut groups = Vec::new();
+    for all in Group::split(cases, models, |case| (!case.key.config.is_empty(), name(case)), name) {
+        let own = only(cases, |case| name(case) == all.name);
+        let target = |CaseResult { key, .. }: &CaseResult| {
+            format!("{} on {} {}", key.set, key.gpu, key.config).trim_end().to_owned()
+        };
+        let each = Group::split(&own, models, |case| (gpu_order(case), &case.key.config), target);
+        groups.push(all);
+        if each.len() > 1 {
+            groups.extend(each);
+        }
+    }
+    groups
 }
 
 fn by_configuration(cases: &[&CaseResult], models: &[String]) -> Vec<Group> {

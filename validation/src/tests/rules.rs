@@ -24,6 +24,7 @@ fn profile(set: &str, source: &str, launches: &[(&str, &str)]) -> RecordedProfil
         ..Profile::default()
     };
     RecordedProfile {
+        tag: String::new(),
         set: set.into(),
         source: catalog::get(source).unwrap().clone(),
         clocks: Some(Clocks::Boost),

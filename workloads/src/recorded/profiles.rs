@@ -5,13 +5,15 @@ use std::sync::LazyLock;
 use foresight_models::gpu::{Clocks, Gpu, catalog};
 use foresight_models::profile::Profile;
 
-/// Launches of one set's workloads, profiled on a whole card.
+/// Launches of one set's workloads.
 #[derive(Debug, Clone)]
 pub struct RecordedProfile {
     /// The set of all its launches.
     pub set: String,
     /// The card that it was taken on.
     pub source: Gpu,
+    /// Empty for the set's own profile from that card. A further one says here what tells it apart.
+    pub tag: String,
     /// How the card's clock was governed, if that is known. Embedded profiles are at boost clocks.
     pub clocks: Option<Clocks>,
     /// Each launch names its workload.
@@ -33,10 +35,12 @@ fn read(path: &str, bytes: &[u8]) -> Result<RecordedProfile, Box<dyn std::error:
     let (set, file) = path
         .split_once('/')
         .ok_or_else(|| format!("{path} is in no set's folder"))?;
-    let source = file.split('.').next().unwrap_or(file);
+    let name = file.trim_end_matches(".profile.gz");
+    let (source, tag) = name.split_once('.').unwrap_or((name, ""));
     Ok(RecordedProfile {
         set: set.into(),
         source: catalog::get(source)?.clone(),
+        tag: tag.into(),
         clocks: Some(Clocks::Boost),
         profile: Profile::read(bytes, path)?,
     })

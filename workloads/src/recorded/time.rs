@@ -14,8 +14,8 @@ pub const FULL_SIZE: &str = "full";
 pub const ALL_LAUNCHES: &str = "*";
 
 /// Sets whose workloads come in families that share their code, named `FAMILY-VARIANT`.
-const FAMILY_SETS: [&str; 7] = [
-    "suite", "pytorch", "fp8gemm", "library", "unseen", "rodinia", "sdk",
+const FAMILY_SETS: [&str; 9] = [
+    "suite", "pytorch", "fp8gemm", "bf16gemm", "library", "unseen", "rodinia", "sdk", "autotune",
 ];
 
 /// The program that a workload belongs to. Workloads of one program err alike, so resampling and

@@ -171,7 +171,7 @@ fn recorded(workload: &Workload, gpu: Option<&Gpu>, size: &str) -> Vec<Analysed<
         return Vec::new();
     }
     let mut profiles: Vec<_> = recorded::profiles().iter().collect();
-    profiles.retain(|recorded| recorded.set == workload.set);
+    profiles.retain(|recorded| recorded.set == workload.set && recorded.tag.is_empty());
     profiles.sort_by_key(|recorded| gpu.is_some_and(|gpu| gpu.name != recorded.source.name));
     let of_workload = |recorded: &'static recorded::RecordedProfile| {
         let launches = recorded.profile.launches.iter().map(|launch| Subject {

@@ -145,6 +145,7 @@ pub(super) fn recorded(
         eprintln!("warning: {warning}");
     }
     Ok(RecordedProfile {
+        tag: String::new(),
         set: set.into(),
         source: source.gpu,
         clocks: None,
