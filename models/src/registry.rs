@@ -15,12 +15,16 @@ pub fn all() -> &'static [&'static dyn Model] {
 /// ForeSight with one part taken out at a time.
 pub fn ablations() -> &'static [&'static dyn Model] {
     static NO_UNITS: ForeSight = ForeSight::new(Variant::NoUnits);
+    static NO_PROBES: ForeSight = ForeSight::new(Variant::NoProbes);
+    static NO_CODE: ForeSight = ForeSight::new(Variant::NoCode);
     static FROZEN_QUEUES: ForeSight = ForeSight::new(Variant::FrozenQueues);
     static SCALED_STALLS: ForeSight = ForeSight::new(Variant::ScaledStalls);
     static DEFAULT_SET: ForeSight = ForeSight::new(Variant::DefaultSet);
     static UNFITTED_GPU: ForeSight = ForeSight::new(Variant::UnfittedGpu);
     static ALL: &[&dyn Model] = &[
         &UNFITTED_GPU,
+        &NO_PROBES,
+        &NO_CODE,
         &NO_UNITS,
         &FROZEN_QUEUES,
         &SCALED_STALLS,

@@ -15,8 +15,8 @@ use serde::Serialize;
 /// difference, so these rows measure it and not a model.
 const FLOOR: (&str, &str) = ("fp8gemm", "h100");
 
-/// Sets that no constant is fitted to, and that are there for the cards outside the nine.
-const OTHER_CARDS_SETS: [&str; 3] = ["autotune", "bf16gemm", "kernelbench"];
+/// Sets that are there for the cards outside the nine, and that of whole networks.
+const SETS_APART: [&str; 4] = ["autotune", "bf16gemm", "kernelbench", "networks"];
 
 /// How results name a profile's card: `h200`, or `h200.32-sms` for a further profile from it.
 pub(crate) fn source_name(gpu: &Gpu, tag: &str) -> String {
@@ -79,16 +79,25 @@ impl<'a> Subject<'a> {
 
     /// The SMs that it was profiled on.
     fn sm_count(&self) -> u32 {
-        let (own, card) = (self.launch.counters.get(Metric::LaunchSmCount), self.source.parameters.sm_count);
-        own.filter(|&own| own >= 1.0).map_or(card, |own| card.min(own as u32))
+        let (own, card) = (
+            self.launch.counters.get(Metric::LaunchSmCount),
+            self.source.parameters.sm_count,
+        );
+        own.filter(|&own| own >= 1.0)
+            .map_or(card, |own| card.min(own as u32))
+    }
+
+    /// Whether it was profiled on only some of its card's SMs.
+    pub fn is_partition(&self) -> bool {
+        self.sm_count() < self.source.parameters.sm_count
     }
 
     /// Whether `time` is worth predicting from it. A further profile is for whole cards, and one
     /// from a partition for its own card.
     pub(crate) fn is_for(&self, time: &MeasuredTime) -> bool {
-        let is_whole = self.sm_count() == self.source.parameters.sm_count;
         self.tag.is_empty()
-            || time.config.settings().is_empty() && (is_whole || time.gpu == self.source.name)
+            || time.config.settings().is_empty()
+                && (!self.is_partition() || time.gpu == self.source.name)
     }
 
     /// What tells it from any other subject.
@@ -145,7 +154,7 @@ impl Case<'_> {
                 .iter()
                 .all(|setting| setting.parameter == "sm_count");
         let is_apart = !self.subject.tag.is_empty()
-            || OTHER_CARDS_SETS.contains(&self.subject.set)
+            || SETS_APART.contains(&self.subject.set)
             || (self.config.settings().iter()).any(|setting| setting.parameter == "l2_mib");
         match self.truth {
             None => Role::NoTruth,
@@ -186,7 +195,7 @@ pub enum Role {
     /// It counts in error figures.
     Scored,
     /// It is scored in a table of its own, and counts in no mean: it is from a further profile, of a
-    /// smaller L2, or of a set for other cards.
+    /// smaller L2, or of a set for other cards or of whole networks.
     Apart,
     /// The target is the configuration that was profiled, so the answer is in the profile.
     OwnSource,
@@ -197,7 +206,13 @@ pub enum Role {
 }
 
 impl Role {
-    pub(crate) const ALL: [Self; 5] = [Self::Scored, Self::Apart, Self::OwnSource, Self::Floor, Self::NoTruth];
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Scored,
+        Self::Apart,
+        Self::OwnSource,
+        Self::Floor,
+        Self::NoTruth,
+    ];
 
     pub(crate) fn as_str(self) -> &'static str {
         match self {

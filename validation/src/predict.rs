@@ -5,9 +5,11 @@ use std::hash::Hash;
 use std::time::{Duration, Instant};
 
 use foresight_models::model::{Evidence, Model, Refusal, Target};
+use foresight_models::timeline::Timeline;
+use foresight_workloads::recorded;
 use rayon::prelude::*;
 
-use crate::{Case, CaseResult, Cost, Outcome, Predicted, Results};
+use crate::{Case, CaseResult, Cost, Outcome, Predicted, Results, Subject};
 
 /// A call shorter than this is timed again: one reading would be mostly cache misses.
 const RETIME_BELOW: Duration = Duration::from_micros(100);
@@ -34,13 +36,40 @@ pub(crate) fn on_profiles(model: &dyn Model, cases: &[Case], progress: Progress)
     let subject = |case: &Case| case.subject.identity();
     in_batches(cases, subject, progress, |batch| {
         let targets: Vec<_> = batch.iter().map(|case| case.target()).collect();
+        let subject = batch[0].subject;
+        if subject.program_among.is_some()
+            && let Some(timeline) = recorded::timeline(subject.set, subject.workload())
+        {
+            return composed(model, &subject, &timeline, &targets);
+        }
         let mut by_target = vec![Vec::new(); targets.len()];
-        for one in batch[0].subject.launches() {
+        for one in subject.launches() {
             let outcomes = on_targets(model, &one.evidence(), one.launch.collection_ns, &targets);
             (by_target.iter_mut().zip(outcomes)).for_each(|(all, outcome)| all.push(outcome));
         }
         by_target.into_iter().map(Outcome::of_launches).collect()
     })
+}
+
+/// A whole program's time on each target, from its `timeline`.
+fn composed(
+    model: &dyn Model,
+    program: &Subject,
+    timeline: &Timeline,
+    targets: &[Target],
+) -> Vec<Outcome> {
+    let launches = program.launches();
+    let joined = timeline.join(launches.iter().filter_map(|one| one.evidence().profile));
+    let composer = joined.prepare(model, Some(program.program()));
+    let compose = |target| match composer
+        .as_ref()
+        .map_err(Refusal::clone)
+        .and_then(|composer| composer.compose(target))
+    {
+        Ok(spent) => Predicted::from(spent.total().prediction()).into(),
+        Err(refusal) => refused(&refusal),
+    };
+    targets.iter().map(compose).collect()
 }
 
 /// One outcome for each case. Cases with one `key` are predicted together, and the batches on all cores.

@@ -8,8 +8,8 @@ use foresight_workloads::recorded::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::case::source_name;
 use crate::Case;
+use crate::case::source_name;
 
 /// The GPUs, times and profiles behind a run.
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -97,12 +97,16 @@ impl Governor {
             ..free
         };
         let (share, off_base) = (mhz / ceiling_mhz, off(source.base_clock_mhz));
+        // Half of a card does not reach the power cap.
+        let is_partition = 2 * kernel.work.sm_count <= source.sm_count;
         if let Some(slowdown) = steady_slowdown {
             Self {
                 power_scale: scale_for(mhz / slowdown),
                 ..free
             }
-        } else if off(ceiling_mhz) < SAME_CLOCK {
+        } else if off(ceiling_mhz) < SAME_CLOCK
+            || is_partition && mma.is_some() && share > TENSOR_DROOP_FLOOR
+        {
             held_at(ceiling_mhz)
         } else if off_base < EXACT_LOCK {
             held_at(source.base_clock_mhz)

@@ -39,22 +39,14 @@ constants! {
     unit_burst = 1.0 +- 1.0,
     /// The same on the way to memory.
     memory_burst = 1.0 +- 1.0,
-    /// The hottest L2 slice has one queue for all SMs, so each SM has only this share of it.
-    hot_slice_share = 0.1 +- 1.0,
-    /// The share by which a load's latency grows when the SM's crossbar port is half busy.
-    port_knee = 0.1 +- 1.0,
-    /// The same for the L2's slices.
+    /// The share by which a load's latency grows when the L2's slices are half busy.
     l2_knee = 0.1 +- 1.0,
-    /// The same for the links from L2 to the GPCs. It starts from `calibrate`'s curve on an H100.
-    link_knee = 0.02 +- 0.3,
-    /// The same for DRAM, likewise.
+    /// The same for DRAM, and for an SM's port. It starts from `calibrate`'s curve on an H100.
     dram_knee = 0.08 +- 0.3,
     /// A measured queue counts against the modelled one once it holds about this many warps.
     queue_trust_warps = 1.0 +- 1.0,
     /// The most by which a launch's measured queues scale the modelled ones.
     max_queue_scale = 2.0 +- 0.5,
-    /// Unexplained stalls are queueing at the busiest unit in the share of its load to this power.
-    backlog_power = 1.0 +- 0.7,
     /// Loads of 4 bytes that a thread of 32 registers keeps in flight, where the profile cannot tell.
     loads_in_flight = 3.0 +- 1.0,
     /// A warp waits for the slowest of this many independent accesses.
@@ -63,12 +55,8 @@ constants! {
     block_gap_cycles = 600.0 +- 1.0,
     /// The share of empty slots in a one-wave launch that further blocks would have filled.
     drain_share = 0.7 +- 0.5,
-    /// The share of a longer FP64 latency that a warp cannot hide behind its other instructions.
-    fp64_exposure = 0.5 +- 0.7,
-    /// The same for a narrower FP32 pipe.
-    fp32_exposure = 0.3 +- 1.0,
-    /// The same for a narrower load/store unit.
-    lsu_exposure = 0.5 +- 1.0,
+    /// The share of a slower pipe's longer latency that a warp cannot hide behind its other instructions.
+    pipe_exposure = 0.5 +- 0.7,
     /// The share of their datasheet rate that the two FP64 lanes of a graphics SM sustain.
     narrow_fp64_efficiency = 0.9 +- 0.2,
     /// The share of Hopper's address-unit work that is left where constants are plain operands.
@@ -85,13 +73,8 @@ constants! {
     queue_skew = 1.5 +- 0.7,
     /// The exponent on (full / counted load) that gives a shared unit's load when all stalls are its backlog.
     backlog_stretch = 0.5 +- 0.7,
-    /// Cycles of the SM's crossbar port for a request that carries no data. It starts from
-    /// `calibrate`'s copy on small partitions.
-    request_cycles = 1.25 +- 0.05,
     /// The exponent with which the loads in flight grow with a thread's registers.
     flight_by_registers = 0.7 +- 0.7,
-    /// The exponent with which they fall with the width of a load.
-    flight_by_width = 0.5 +- 0.7,
     /// The share of the latency of shared memory and special functions that shows while memory is saturated.
     short_exposure = 0.5 +- 1.0,
     /// The time for which memory is idle as a launch starts and ends, in DRAM latencies.
@@ -100,39 +83,32 @@ constants! {
     latency_slack = 2.0 +- 0.5,
     /// The share of the queueing in memory that a kernel feels when TMA fetches ahead for it.
     prefetched_queue_share = 0.2 +- 1.0,
-    /// The share of their peak that the L2's tag stages sustain.
-    l2_tag_efficiency = 0.85 +- 0.2,
-    /// The same for the L2's inputs.
-    l2_input_efficiency = 0.95 +- 0.02,
-    /// The same for the hottest slice.
-    hot_slice_efficiency = 0.85 +- 0.2,
-    /// The share of the hottest slice's load that is left in an L2 of one partition.
-    hot_slice_unpartitioned = 0.7 +- 0.3,
+    /// How fast the norm that joins a launch's waves and its tail rises from 1 with the tail's share.
+    tail_hiding = 3.0 +- 1.0,
+    /// The share of Hopper's instructions outside the pipes that is left where constants are operands.
+    overhead_before_hopper = 0.8 +- 0.3,
+    /// The share of their peak that the L2's slices sustain.
+    l2_efficiency = 0.9 +- 0.1,
+    /// The same for the hottest slice, whose requests are for a few lines and wait for each other.
+    hot_slice_efficiency = 0.55 +- 0.2,
+    /// The exponent with which a pattern's loss at a shared unit recurs on another architecture.
+    stretch_persistence = 0.7 +- 0.7,
+    /// Lines that an uncoalesced warp keeps in L1, for each sector of one load.
+    line_reach = 0.7 +- 0.5,
     /// L2 sectors a tag lookup at and above which accesses count as contiguous.
     contiguous_sectors = 1.8 +- 0.2,
     /// Reuse distance in L1, as a share of the bytes that resident blocks read.
     l1_reach = 1.0 +- 1.0,
-    /// L1 hits at that distance, for each hit at a short one.
-    l1_far_hits = 1.0 +- 1.0,
-    /// Lines that an uncoalesced warp keeps in L1, for each sector of one load.
-    line_reach = 1.0 +- 1.0,
-    /// Hits on those lines, for each other hit.
-    line_hits = 1.0 +- 1.0,
     /// Reuse distance in L2, as a share of the bytes that resident blocks touch.
     l2_reach = 1.0 +- 1.0,
-    /// L2 hits at that distance, for each hit at a short one.
+    /// L2's hits at that distance, for each hit at a short one.
     l2_far_hits = 1.0 +- 1.0,
-    /// The most by which a smaller L2 multiplies DRAM traffic.
-    max_refetch = 10.0 +- 1.0,
     /// The exponent on the repeated reads that a roomier L2 can save.
     l2_recovery = 0.5 +- 1.0,
-    /// The share of the FP32 pipe that a library's GEMM reaches. It starts from batched
-    /// GEMMs on an A100 80 GB (sitar-lab/NeuSight 6945927d), which are not in the validation set.
-    library_fp32_efficiency = 0.93 +- 0.05,
-    /// The same for the tensor cores.
-    library_tensor_efficiency = 0.95 +- 0.03,
+    /// The share of its busiest pipe, or of the issue slots, that a library's GEMM reaches.
+    library_efficiency = 0.95 +- 0.03,
     /// The exponent with which a shape's inefficiency on the source recurs with another tiling.
-    shape_persistence = 0.4 +- 0.3,
+    shape_persistence = 0.5 +- 0.3,
 }
 
 macro_rules! adjustments {
@@ -158,16 +134,9 @@ macro_rules! adjustments {
 
 adjustments! {
     fp32_clock_mhz,
-    tensor_clock_mhz,
-    base_l2_clock_mhz,
     sm_read_bytes_per_cycle,
     sm_write_bytes_per_cycle,
-    l2_gbps,
     dram_efficiency,
     dram_turnaround_loss,
-    dram_scatter_slowdown,
-    fp64_latency_cycles,
-    l2_latency_cycles,
     dram_latency_cycles,
-    block_launch_ns,
 }

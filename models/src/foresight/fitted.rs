@@ -49,7 +49,7 @@ pub fn fits() -> &'static BTreeMap<String, Fit> {
 }
 
 /// The ways in which a prediction reaches beyond its profile, in the order of [`Extrapolation`].
-pub const EXTRAPOLATIONS: [&str; 8] = [
+pub const EXTRAPOLATIONS: [&str; 15] = [
     "floor",
     "change",
     "architecture",
@@ -58,6 +58,13 @@ pub const EXTRAPOLATIONS: [&str; 8] = [
     "scatter",
     "tail",
     "operator",
+    "start",
+    "card",
+    "instructions",
+    "registers",
+    "sms",
+    "tensor",
+    "dram",
 ];
 
 /// How far a prediction reaches, in each of the ways in [`EXTRAPOLATIONS`]. None is negative.

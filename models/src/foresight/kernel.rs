@@ -1,5 +1,7 @@
 //! What ForeSight infers about a launch from its counters, before any target is known.
 
+use std::f64::consts::SQRT_2;
+
 use super::constants::Constants;
 use super::units::Units;
 use crate::gpu::{Gpu, Parameters};
@@ -8,8 +10,12 @@ use crate::profile::Metric;
 use crate::quantity::{Bytes, BytesPerCycle, Cycles, Gbps, Ghz};
 use crate::work::{Instruction, Readings, SECTOR, Unit, WARP, WAVEFRONT, Work};
 
-/// The output of one block of a tensor-core GEMM: a 128 × 160 tile of 16-bit values.
-pub(super) const TILE_BYTES: Bytes = Bytes(40e3);
+/// The output of one block of a tensor-core GEMM, in 16-bit values. Its accumulators take from a quarter to
+/// half of an SM's registers, as 128 × 128 or 128 × 256, and this is the geometric mean.
+pub(super) const TILE_BYTES: Bytes = Bytes(128.0 * 128.0 * SQRT_2 * 2.0);
+
+/// Cycles of the SM's crossbar port for a request that carries no data: `calibrate`'s copy on small partitions.
+const REQUEST_CYCLES: f64 = 1.25;
 
 /// Addresses are hashed, and chance alone leaves the busiest channel up to this far above the mean.
 const CHANNEL_NOISE: f64 = 1.15;
@@ -41,6 +47,8 @@ pub(super) struct Kernel {
     pub uses_tma: bool,
     /// The tiles that a persistent matrix kernel's clusters take from a queue, if it has one.
     pub queued_tiles: Option<f64>,
+    /// Whether its blocks evened their work out between them, as those that take it from a queue do.
+    pub shares_work: bool,
     /// Cycles in which a scheduler picked a warp and could not dispatch it.
     pub dispatch_stalls: f64,
     /// Multiply-adds that took the half of the FP32 pipe that also does integers.
@@ -120,7 +128,7 @@ impl Kernel {
         let port_write_cycles = c.get(Metric::PortRequestsPct).map_or(data_cycles, |_| {
             let cycles = c.share(Metric::PortRequestsPct) * elapsed_cycles;
             let requests = (cycles - data_cycles).or_zero();
-            cycles + (constants.request_cycles - 1.0) * requests
+            cycles + (REQUEST_CYCLES - 1.0) * requests
         });
         let units = Units {
             launch: profiled.launch,
@@ -130,7 +138,7 @@ impl Kernel {
         let hottest_channel =
             units.hottest(Metric::DramPct, Metric::DramPctMax, "dram__cycles_active");
         let cluster_blocks = (c.count(Metric::ClusterSize) as u32).max(1);
-        let matrix = matrix(&work);
+        let matrix = matrix(&work, p, elapsed_cycles);
         Self {
             work,
             warps: work.blocks * f64::from(work.block.warps()),
@@ -139,6 +147,7 @@ impl Kernel {
             matrix,
             is_dense_gemm: is_dense_gemm(&work, profiled.source, elapsed_cycles),
             queued_tiles: queued_tiles(c, &work, matrix, cluster_blocks.into()),
+            shares_work: shares_work(c, &work, profiled.source, active_cycles),
             uses_tma,
             dispatch_stalls: c.count(Metric::StallDispatchStall).min(1.0) * work.instructions,
             fma_heavy: c.share(Metric::FmaHeavyPct) * elapsed_cycles.0 * p.fp32_lanes / 2.0 / WARP,
@@ -179,7 +188,11 @@ fn is_dense_gemm(work: &Work, source: &Gpu, elapsed_cycles: Cycles) -> bool {
         && sfu_cycles < SFU_LOAD * elapsed_cycles
 }
 
-fn matrix(work: &Work) -> Matrix {
+fn matrix(work: &Work, p: &Parameters, elapsed_cycles: Cycles) -> Matrix {
+    // A library's GEMM keeps the pipe busier than this, unless it has too few tiles for the SMs.
+    const FP32_LOAD: f64 = 0.4;
+    let used_cycles =
+        elapsed_cycles * (work.blocks.min(work.sm_count.into()) / f64::from(p.sm_count));
     // An 8 × 8 tile of accumulators with its operands needs about 100 registers.
     const TILE_REGISTERS: u32 = 96;
     let fma_share = work.fma / work.instructions;
@@ -188,6 +201,7 @@ fn matrix(work: &Work) -> Matrix {
     } else if work.tensor.has_mma() {
         Matrix::Tensor
     } else if fma_share > 0.6
+        && Cycles(work.fma * WARP / p.fp32_lanes) > FP32_LOAD * used_cycles
         && work.block.registers_per_thread >= TILE_REGISTERS
         && work.block.shared_bytes >= 4096
     {
@@ -195,6 +209,24 @@ fn matrix(work: &Work) -> Matrix {
     } else {
         Matrix::No
     }
+}
+
+/// Equal blocks would leave many SMs idle in a last wave that is nearly empty. If all were active to
+/// the end all the same, the late blocks found little left to do.
+fn shares_work(c: Readings, work: &Work, source: &Gpu, active_cycles: Cycles) -> bool {
+    const UNEVEN_BELOW: f64 = 0.9;
+    let (sms, slots) = (
+        f64::from(work.sm_count),
+        work.block.blocks_per_sm(source).unwrap_or(1),
+    );
+    let if_equal = work.blocks / sms / (work.blocks / sms).ceil();
+    let longest = c
+        .get(Metric::SmCyclesActiveMax)
+        .filter(|&cycles| cycles > 0.0);
+    work.blocks > sms * f64::from(slots)
+        && if_equal < UNEVEN_BELOW
+        && longest
+            .is_some_and(|longest| 1.0 - active_cycles.0 / sms / longest < (1.0 - if_equal) / 4.0)
 }
 
 /// A cluster starts on a tile of its own, and takes each further one with an atomic. Where those

@@ -6,12 +6,6 @@ use super::network::{Group, Station};
 use crate::gpu::{Gpu, Parameters};
 use crate::quantity::{Gbps, Ns};
 
-/// The share of the FP32 pipe that the GEMMs profiled on an H100 typically reach.
-const TYPICAL_SOURCE_EFFICIENCY: f64 = 0.78;
-/// Where the FP32 pipe could take every issue slot, loads and address arithmetic displace about
-/// one multiply-add in seven.
-const SHARED_ISSUE_SLOWDOWN: f64 = 1.15;
-
 /// A GEMM that keeps DRAM busy for more of its time than this is bound by it.
 const STREAMING_LOAD: f64 = 0.6;
 
@@ -76,18 +70,15 @@ impl Calibrated<'_> {
             setting.machine.demand_ns[pipe] * work.instructions / sms
         };
         if self.is_retiled_for(gpu) {
-            let demand_ns = &setting.machine.demand_ns;
-            let shares_issue = demand_ns[Station::Issue] > demand_ns[Station::Fp32];
-            let source_efficiency =
-                pipe_ns(&self.at_source, Station::Fp32, work.sm_count.into()) / self.body_ns;
-            let efficiency = c.library_fp32_efficiency
-                * (source_efficiency / TYPICAL_SOURCE_EFFICIENCY).powf(c.shape_persistence)
-                / if shares_issue {
-                    SHARED_ISSUE_SLOWDOWN
-                } else {
-                    1.0
-                };
-            let fp32_ns = pipe_ns(setting, Station::Fp32, sms) / efficiency.min(1.0);
+            // The profiled kernel's tiles and waves are not the target's, so the network has nothing
+            // to solve. Multiply-adds limit it, or the issue slots where they could take them all.
+            let busiest_ns = |setting, sms| {
+                pipe_ns(setting, Station::Fp32, sms).max(pipe_ns(setting, Station::Issue, sms))
+            };
+            let on_source = busiest_ns(&self.at_source, work.sm_count.into()) / self.body_ns;
+            let efficiency =
+                c.library_efficiency * (on_source / c.library_efficiency).powf(c.shape_persistence);
+            let fp32_ns = busiest_ns(setting, sms) / efficiency.min(1.0);
             let dram_ns = self.at_source.traffic.dram_bytes() / streaming_gbps(p);
             return if fp32_ns > dram_ns {
                 (fp32_ns, Some(Station::Fp32))
@@ -95,8 +86,7 @@ impl Calibrated<'_> {
                 (dram_ns, Some(Station::Dram))
             };
         }
-        let tensor_ns =
-            pipe_ns(setting, Station::Tensor, sms) / c.library_tensor_efficiency.min(1.0);
+        let tensor_ns = pipe_ns(setting, Station::Tensor, sms) / c.library_efficiency.min(1.0);
         let (source, source_sms) = (&self.source.parameters, work.sm_count.into());
         let source_tensor_ns = pipe_ns(&self.at_source, Station::Tensor, source_sms);
         if self.has_faster_gemm(gpu) {
@@ -117,7 +107,7 @@ impl Calibrated<'_> {
                 // Where the target lacks the type, another pipe has the arithmetic.
                 let (_, busiest_ns) = setting.machine.demand_ns.max(Group::ARITHMETIC);
                 let busiest_ns =
-                    busiest_ns * work.instructions / sms / c.library_tensor_efficiency.min(1.0);
+                    busiest_ns * work.instructions / sms / c.library_efficiency.min(1.0);
                 return slower(busiest_ns, dram_ns);
             }
         }
@@ -126,7 +116,7 @@ impl Calibrated<'_> {
             // A persistent grid deals out whole tiles: on average the last SM ends half a tile late.
             let tiles = (work.l2_write_bytes / TILE_BYTES).max(work.blocks);
             let dealt = |tensor_ns: Ns, sms: f64| tensor_ns * (1.0 + 0.5 * sms / tiles);
-            let on_source_ns = source_tensor_ns / c.library_tensor_efficiency.min(1.0);
+            let on_source_ns = source_tensor_ns / c.library_efficiency.min(1.0);
             let excess_ns = (dealt(on_source_ns, source_sms) - self.body_ns).or_zero();
             return (kernel_ns.max(dealt(tensor_ns, sms) - excess_ns), None);
         }

@@ -36,7 +36,7 @@ impl Limit {
 impl Calibrated<'_> {
     /// What the launch must move and compute under `setting`, whose caches may spare some reads.
     pub(super) fn compulsory(&self, setting: &Setting) -> Compulsory {
-        Compulsory::counted(&self.kernel.work, self.written_bytes).within(Footprint {
+        Compulsory::counted(&self.kernel.work, setting.written_bytes).within(Footprint {
             read_bytes: setting.traffic.dram_read_bytes.0,
             written_bytes: f64::INFINITY,
         })
@@ -48,14 +48,27 @@ impl Calibrated<'_> {
         target: &Target,
         setting: &Setting,
     ) -> Result<(Prediction, Limit), Refusal> {
-        let least_ns = Ns(self.compulsory(setting).least(target).time_ns);
-        // The card as it ran has shown what it can do.
-        let is_measured = target.gpu.is_as_run;
-        self.limited(
-            target.gpu,
-            setting,
-            if is_measured { Ns::ZERO } else { least_ns },
-        )
+        let (mut prediction, limit) =
+            self.limited(target.gpu, setting, self.least_ns(target, setting))?;
+        // Another compiler may find registers for all that this one spilled.
+        if let Some(build) = self.builds.unspilled(target.gpu.compute_capability)
+            && let Ok(setting) = self.setting_of(Some(build), target)
+            && let Ok((unspilled, _)) =
+                self.limited(target.gpu, &setting, self.least_ns(target, &setting))
+        {
+            let both = prediction.interval_ns.zip(unspilled.interval_ns);
+            prediction.interval_ns =
+                both.map(|(own, other)| (own.0.min(other.0), own.1.max(other.1)));
+        }
+        Ok((prediction, limit))
+    }
+
+    fn least_ns(&self, target: &Target, setting: &Setting) -> Ns {
+        match target.gpu.is_as_run {
+            // The card as it ran has shown what it can do.
+            true => Ns::ZERO,
+            false => Ns(self.compulsory(setting).least(target).time_ns),
+        }
     }
 
     fn limited(
@@ -71,7 +84,8 @@ impl Calibrated<'_> {
             / Ns(self.source.parameters.launch_overhead_ns.max(1.0));
         let time_ns =
             (body_ns + Ns(gpu.parameters.launch_overhead_ns) * overhead_share).max(least_ns);
-        let reach = self.extrapolation(gpu, setting, &body);
+        let operator_level = self.operator_level(gpu);
+        let reach = self.extrapolation(gpu, setting, &body, operator_level.is_some());
         let (low_ns, high_ns) = self.tuning.weights.interval_ns(time_ns, &reach);
         let host_load = body.steady.network.demand_ns[Station::Host] / body.steady.period_ns;
         let by_host = HOST_SPREAD.powf(host_load.min(1.0) * f64::from(!gpu.is_as_run));
@@ -91,7 +105,7 @@ impl Calibrated<'_> {
         };
         let prediction = Prediction {
             interval_ns: Some((low_ns, high_ns)),
-            operator_level: self.operator_level(gpu),
+            operator_level,
             ..Prediction::new(time_ns.0, limit.name())
         };
         Ok((prediction, limit))
@@ -108,7 +122,7 @@ impl Calibrated<'_> {
         let (machine, delay) = (&mut setting.machine, &mut setting.delay);
         match limit {
             Limit::StartUp => gpu.parameters.launch_overhead_ns /= factor,
-            Limit::Imbalance => self.tail_power /= factor * factor,
+            Limit::Imbalance => self.tail.shorten(factor),
             Limit::Latency => {
                 let l = &mut machine.latencies;
                 let waits = [&mut delay.fixed, &mut delay.pipes, &mut delay.fetch];

@@ -142,16 +142,10 @@ impl<'a> Card<'a> {
         };
         let mean = |load: SliceLoad| load.total_cycles / f64::from(p.l2_slices);
 
-        let lookups =
-            (mean(l2.tags) * own / c.l2_tag_efficiency).max(mean(l2.input) / c.l2_input_efficiency);
+        let lookups = (mean(l2.tags) * own).max(mean(l2.input)) / c.l2_efficiency;
         let bytes = traffic.l2_read_bytes * l2.output_share
             + c.l2_write_weight * kernel.work.l2_write_bytes;
         let hot = l2.tags.excess_cycles.max(l2.input.excess_cycles) / c.hot_slice_efficiency;
-        let hot = if is_partitioned {
-            hot
-        } else {
-            hot * c.hot_slice_unpartitioned
-        };
         let atomics = (mean(l2.atomics) * own + l2.atomics.excess_cycles) / ATOMIC_EFFICIENCY;
 
         // The bus turns round most often when reads and writes are equal in number.

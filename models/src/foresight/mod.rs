@@ -5,6 +5,7 @@
 
 mod caches;
 mod clock;
+mod code;
 mod constants;
 mod counters;
 mod explain;
@@ -18,13 +19,16 @@ mod measured;
 mod network;
 mod observed;
 mod placement;
+mod probes;
 mod queueing;
 mod rough;
 mod stalls;
+mod tail;
 mod uncertainty;
 mod unfitted;
 mod units;
 
+use code::Builds;
 use fitted::Tuning;
 use launch::Calibrated;
 pub use rough::ROUGH_ESTIMATE;
@@ -55,6 +59,10 @@ pub enum Variant {
     Full,
     /// Without per-unit counters: with only the rollups of a plain Nsight Compute export.
     NoUnits,
+    /// Without the profile's probes.
+    NoProbes,
+    /// Without its kernels' code.
+    NoCode,
     /// With every queue as long, in cycles, as it was on the source.
     FrozenQueues,
     /// With every stall, fixed or not, scaled by the load on the busiest unit.
@@ -101,7 +109,8 @@ impl ForeSight {
     ) -> Result<fitting::Extrapolation, Refusal> {
         let launch = self.calibrate(evidence)?;
         let setting = launch.setting(target)?;
-        Ok(launch.extrapolation(target.gpu, &setting, &launch.body(&setting)))
+        let is_operator = launch.operator_level(target.gpu).is_some();
+        Ok(launch.extrapolation(target.gpu, &setting, &launch.body(&setting), is_operator))
     }
 
     /// The launch's time on `target` with its work dealt out anew, to so many blocks of such a
@@ -121,6 +130,7 @@ impl ForeSight {
             let (kernel, blocks) = (&mut launch.kernel, blocks.max(1) as f64);
             (kernel.work.blocks, kernel.work.block) = (blocks, block);
             kernel.warps = blocks * f64::from(block.warps());
+            launch.builds = Builds::default();
             Some(launch.predict(&target).ok()?.time_ns)
         })
     }
@@ -167,6 +177,8 @@ impl Model for ForeSight {
         match self.variant {
             Variant::Full => "foresight",
             Variant::NoUnits => "foresight-no-units",
+            Variant::NoProbes => "foresight-no-probes",
+            Variant::NoCode => "foresight-no-code",
             Variant::FrozenQueues => "foresight-frozen-queues",
             Variant::ScaledStalls => "foresight-scaled-stalls",
             Variant::DefaultSet => "foresight-default-set",

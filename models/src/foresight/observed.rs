@@ -109,8 +109,8 @@ impl<'a> Observed<'a> {
         // Each load in flight holds registers, the more the wider it is.
         let registers = f64::from(kernel.work.block.registers_per_thread.max(16)) / 32.0;
         let words = (kernel.load_bytes / kernel.loads.max(1.0) / WAVEFRONT).clamp(1.0, 4.0);
-        let in_flight = self.c.loads_in_flight * registers.powf(self.c.flight_by_registers)
-            / words.powf(self.c.flight_by_width);
+        let in_flight =
+            self.c.loads_in_flight * registers.powf(self.c.flight_by_registers) / words.sqrt();
         let trips = first_trips + (kernel.loads - first_trips) / in_flight.max(1.0);
         let from_loads = (trips / kernel.work.instructions).min(memory_ns / load_ns);
         let blend =
@@ -174,16 +174,15 @@ impl<'a> Observed<'a> {
         let busiest_ns = network.demand_ns.max(Group::STALLS).1;
         let mut shares =
             PerStation::from_fn(|station| nearness(network.demand_ns[station] / busiest_ns));
-        let queued = (busiest_ns / self.period_ns)
-            .min(1.0)
-            .powf(self.c.backlog_power);
+        let queued = (busiest_ns / self.period_ns).min(1.0);
         shares.scale(Group::STALLS, queued / shares.sum(Group::STALLS));
         shares
     }
 
     /// Factors on the demands of shared units. A long queue shows that a unit is fuller than its
-    /// counters say, since the launch's pattern does not get the unit's best rate.
-    pub(super) fn stretch(&self) -> PerStation<f64> {
+    /// counters say, since the launch's pattern does not get the unit's best rate. The second factors
+    /// are the part of the first that is the launch's start and end.
+    pub(super) fn stretch(&self) -> [PerStation<f64>; 2] {
         let bare = self.waits(Queueing::unscaled(0.0));
         let queueing = Queueing::unscaled(self.trips(&bare, self.saturation(Group::MEMORY)));
         let network = self.network(queueing);
@@ -195,18 +194,21 @@ impl<'a> Observed<'a> {
         let total = shares.sum(Group::STALLS);
         let active_ns = self.period_ns * self.kernel.work.instructions / self.sms;
         let ramp = 1.0 + self.c.ramp_latencies * self.machine.latencies.dram_ns / active_ns;
-        PerStation::from_fn(|station| match station {
+        let mut ramps = PerStation::from_fn(|_| 1.0);
+        let all = PerStation::from_fn(|station| match station {
             Station::Link | Station::L2 | Station::HotSlice | Station::Dram | Station::Host
                 if shares[station] > 1e-4 =>
             {
                 let to_full = MAX_MEASURED_LOAD * self.period_ns / network.demand_ns[station];
                 let steady = ramp.min(to_full);
+                ramps[station] = steady.max(1.0);
                 steady
                     * (to_full / steady)
                         .powf((self.c.backlog_stretch * excess * shares[station] / total).min(1.0))
             }
             _ => 1.0,
-        })
+        });
+        [all, ramps]
     }
 
     pub(crate) fn empty_slots(&self, placement: &Placement) -> EmptySlots {

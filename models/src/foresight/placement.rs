@@ -47,6 +47,14 @@ impl Placement {
         if let Some(tiles) = kernel.queued_tiles {
             return Ok(Self::queued(kernel, tiles, sms, blocks - sms));
         }
+        if kernel.shares_work {
+            return Ok(Self {
+                sms,
+                slots: f64::from(slots).min((blocks / sms).ceil()),
+                most_blocks: blocks / sms,
+                even: true,
+            });
+        }
         Ok(Self {
             sms,
             slots: slots.into(),

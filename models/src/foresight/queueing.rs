@@ -9,6 +9,10 @@ use crate::quantity::{Ghz, Ns};
 const MAX_MEMORY_LOAD: f64 = 0.995;
 /// Blocks are launched at even intervals, so few wait until the launcher is full.
 const LAUNCH_BURST: f64 = 0.1;
+/// The share by which a load's latency grows when the links from L2 are half busy: `calibrate`'s curve on an H100.
+const LINK_KNEE: f64 = 0.02;
+/// The hottest L2 slice has one queue for all SMs, of which each has only a part.
+const HOT_SLICE_SHARE: f64 = 0.1;
 
 /// A launch on one GPU: demands for each warp instruction, those of shared units being for the
 /// whole GPU.
@@ -72,6 +76,10 @@ impl Queueing {
         let schedulers = machine.schedulers.min(warps);
         n.demand_ns
             .scale(Group::PIPES, machine.schedulers / schedulers);
+        if machine.narrow_fp64 {
+            // That unit is the whole SM's.
+            n.demand_ns[Station::Fp64] = machine.demand_ns[Station::Fp64];
+        }
         n.demand_ns.scale(Group::SHARED, sms);
         n.demand_ns[Station::Launch] = n.demand_ns[Station::Launch].max(machine.sm_launch_ns);
 
@@ -92,15 +100,11 @@ impl Queueing {
         let l = &machine.latencies;
         let latency_ns = self.trips * l.load_ns();
         let knees = [
-            (Station::PortRead, 1.0, c.port_knee * l.beyond_l1),
-            (Station::PortWrite, 1.0, c.port_knee * l.beyond_l1),
-            (Station::Link, 1.0, c.link_knee * l.beyond_l1),
+            (Station::PortRead, 1.0, c.dram_knee * l.beyond_l1),
+            (Station::PortWrite, 1.0, c.dram_knee * l.beyond_l1),
+            (Station::Link, 1.0, LINK_KNEE * l.beyond_l1),
             (Station::L2, 1.0, c.l2_knee * l.beyond_l1),
-            (
-                Station::HotSlice,
-                c.hot_slice_share,
-                c.l2_knee * l.beyond_l1,
-            ),
+            (Station::HotSlice, HOT_SLICE_SHARE, c.l2_knee * l.beyond_l1),
             (Station::Dram, 1.0, c.dram_knee * l.beyond_l2),
             (Station::Host, 1.0, c.dram_knee * l.from_host),
         ];

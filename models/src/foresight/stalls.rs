@@ -25,6 +25,10 @@ pub(super) struct Split {
     pub queueing: Queueing,
     /// Factors on the demands, for what this launch's pattern makes of each unit's rate.
     pub demand_scale: PerStation<f64>,
+    /// The time for which a shared unit idles as the launch starts and ends, however long that is.
+    pub ramp_ns: PerStation<Ns>,
+    /// The source's demands, with both.
+    pub demand_ns: PerStation<Ns>,
     /// Time at barriers, over the time that a warp spends on anything else.
     pub barrier_ratio: f64,
     /// The same for a slot that is empty since its warp has ended before others.
@@ -41,7 +45,7 @@ pub(super) struct Split {
 
 impl Split {
     pub(super) fn new(mut seen: Observed, placement: &Placement) -> Self {
-        let demand_scale = fit_demands(&mut seen);
+        let (demand_scale, ramp_ns) = fit_demands(&mut seen);
         let mut queueing = fit_queues(&seen);
         let slots = seen.empty_slots(placement);
         queueing.launch_scale = launch_scale(&seen, slots);
@@ -66,6 +70,8 @@ impl Split {
             gap_cycles: slots.gap_ns * clock_ghz,
             queueing,
             demand_scale,
+            ramp_ns,
+            demand_ns: seen.machine.demand_ns,
             shared_share: (waits_ns.sum(Group::SHARED_MEMORY) / working_ns).min(1.0),
             barrier_ratio: measured.barrier / working_ns,
             idle_ratio: early_ns.or_zero() / working_ns,
@@ -77,9 +83,9 @@ impl Split {
     }
 }
 
-/// Makes the demands agree with the measured time, and gives the factors on them. No unit can have
+/// Makes the demands agree with the measured time, and gives the factors on them and their ramps. No unit can have
 /// been more than full, and one with a long queue was fuller than its counters say.
-fn fit_demands(seen: &mut Observed) -> PerStation<f64> {
+fn fit_demands(seen: &mut Observed) -> (PerStation<f64>, PerStation<Ns>) {
     let counted_ns = seen.machine.demand_ns;
     let loaded_ns = seen.network(Queueing::unscaled(0.0)).demand_ns;
     let full_ns = MAX_MEASURED_LOAD * seen.period_ns;
@@ -89,9 +95,13 @@ fn fit_demands(seen: &mut Observed) -> PerStation<f64> {
         // That unit sits behind the queues to memory, and its stalls are booked with theirs.
         seen.measured.move_to_pipes(seen.saturation(Group::FP64));
     }
-    let scale = capped.times(&seen.stretch());
+    let [stretch, ramp] = seen.stretch();
+    let scale = capped.times(&stretch);
     seen.machine.demand_ns = counted_ns.times(&scale);
-    scale
+    let steady = PerStation::from_fn(|station| scale[station] / ramp[station]);
+    let ramp_ns =
+        PerStation::from_fn(|station| counted_ns[station] * (scale[station] - steady[station]));
+    (steady, ramp_ns)
 }
 
 /// Scales the queues of each group of units to its measured stall. What is then left is a backlog.
@@ -180,7 +190,7 @@ mod tests {
     fn a_unit_whose_rate_was_underestimated_is_full_and_no_more() {
         for_each_launch(|mut seen, _| {
             seen.machine.demand_ns[Station::Issue] = 3.0 * seen.period_ns;
-            assert!(fit_demands(&mut seen)[Station::Issue] < 0.34);
+            assert!(fit_demands(&mut seen).0[Station::Issue] < 0.34);
             let (_, busiest_ns) = seen
                 .network(Queueing::unscaled(0.0))
                 .demand_ns

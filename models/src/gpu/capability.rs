@@ -47,6 +47,13 @@ impl ComputeCapability {
         self >= Self::HOPPER
     }
 
+    /// How much an SM stalls on straight code of about 100 kB, beside Hopper's. An estimate: the
+    /// unrolled convolutions of the set `autotune` lose half their time so on an H200, and by their
+    /// published times little on Turing and Ampere.
+    pub(crate) fn long_code_cost(self) -> f64 {
+        if self >= Self::HOPPER { 1.0 } else { 0.2 }
+    }
+
     /// Whether `wgmma` exists: it does on Hopper alone.
     pub fn has_warpgroup_mma(self) -> bool {
         self.major == 9

@@ -46,11 +46,12 @@ pub struct Gpu {
     pub(crate) parts: f64,
 }
 
+/// On an H100 and an H200, a partition takes so many SMs from one GPC after another.
+pub(crate) const PARTITION_GROUP_SMS: u32 = 8;
+
 impl Gpu {
-    /// The share of L2's bandwidth that the SMs can reach. Each GPC has its own link to L2, and on
-    /// an H100 and an H200 a partition takes eight SMs from one GPC after another.
+    /// The share of L2's bandwidth that the SMs can reach. Each GPC has its own link to L2.
     pub(crate) fn crossbar_share(&self) -> f64 {
-        const PARTITION_GROUP_SMS: u32 = 8;
         let p = &self.parameters;
         let all_links = (PARTITION_GROUP_SMS * p.gpc_count).min(self.physical_sm_count);
         (f64::from(p.sm_count) * self.parts / f64::from(all_links)).min(1.0)

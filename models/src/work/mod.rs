@@ -9,7 +9,7 @@ mod tensor;
 pub(crate) use as_run::{AsRun, SAME_CLOCK};
 pub(crate) use tensor::{Instruction, TensorType, TensorWork, Unit};
 
-use crate::gpu::{Gpu, Parameters};
+use crate::gpu::{Gpu, PARTITION_GROUP_SMS, Parameters};
 use crate::model::{Profiled, Refusal};
 use crate::occupancy::{BlockShape, THREADS_PER_WARP};
 use crate::profile::{Counters, Launch, Metric};
@@ -115,7 +115,7 @@ impl Work {
         let (dram_read_bytes, dram_write_bytes) = dram_bytes(c, profiled.source, device_bytes)?;
         Ok(Self {
             duration_ns,
-            clock_ghz: clock_ghz(c)?,
+            clock_ghz: own_clock_ghz(c, p)?,
             sm_count: c.sm_count(p),
             blocks: c.count(Metric::GridSize).ceil(),
             block: BlockShape {
@@ -227,6 +227,21 @@ fn clock_ghz(c: Readings) -> Result<Ghz, Refusal> {
         )));
     }
     Ok(Ghz(ghz))
+}
+
+/// The clock of the SMs that the launch had. The counted one is the mean of all GPCs, but tensor work
+/// slows only those that run it. A partition's idle ones stay at the boost clock.
+fn own_clock_ghz(c: Readings, p: &Parameters) -> Result<Ghz, Refusal> {
+    let mean = clock_ghz(c)?;
+    let idle =
+        1.0 - f64::from(c.sm_count(p).div_ceil(PARTITION_GROUP_SMS)) / f64::from(p.gpc_count);
+    if idle <= 0.0 || c.sm_count(p) == p.sm_count || c.count(Metric::TensorPct) == 0.0 {
+        return Ok(mean);
+    }
+    let busy = (mean.0 - idle * p.boost_clock_mhz / 1e3) / (1.0 - idle);
+    // Under a lock all are alike, and an SM's own cycles show that.
+    let least = c.count(Metric::SmCyclesActiveMax) / c.count(Metric::DurationNs);
+    Ok(Ghz(busy.max(least).max(0.5 * mean.0).min(mean.0)))
 }
 
 /// Bytes that the SMs read from and wrote to L2.

@@ -22,6 +22,7 @@ const SIZED: u8 = 4;
 const RESERVED_SHARED_BYTES: usize = 1024;
 
 const NOP: u128 = 0x118;
+const CALL: u128 = 0x144;
 const BRANCH: u128 = 0x147;
 /// Loops that lie deeper are seldom where the time goes.
 const MAX_DEPTH: i32 = 4;
@@ -63,8 +64,9 @@ fn attribute(mut info: &[u8], id: u8, symbol: usize) -> Option<u32> {
 
 fn mix(text: &[u8], architecture: ComputeCapability) -> BTreeMap<Class, f64> {
     let instructions = || (text.as_chunks().0.iter()).map(|&bytes| u128::from_le_bytes(bytes));
-    let loops = instructions().enumerate().filter_map(|(end, bits)| {
-        let start = (end + 1).checked_sub(loop_length(bits, architecture)?)?;
+    let pairs = [NOP].into_iter().chain(instructions()).zip(instructions());
+    let loops = pairs.enumerate().filter_map(|(end, (before, bits))| {
+        let start = (end + 1).checked_sub(loop_length(before, bits, architecture)?)?;
         Some((start, end))
     });
     // Several branches to one place are one loop, which ends at the last.
@@ -84,10 +86,12 @@ fn mix(text: &[u8], architecture: ComputeCapability) -> BTreeMap<Class, f64> {
 }
 
 /// The instructions of the loop that this one closes. A branch back with no condition only returns
-/// from a rare path that was moved out of the way.
-fn loop_length(bits: u128, architecture: ComputeCapability) -> Option<usize> {
-    const ALWAYS: u128 = 0x7947;
-    let is_conditional = bits & 0xffff != ALWAYS || bits >> 87 & 7 != 7;
+/// from a rare path that was moved out of the way, unless a conditional call comes `before` it: Ampere's
+/// code leaves a long loop so.
+fn loop_length(before: u128, bits: u128, architecture: ComputeCapability) -> Option<usize> {
+    // Predicate 7 is always true.
+    let has_condition = |bits: u128| bits >> 12 & 0xf != 7 || bits >> 87 & 7 != 7;
+    let is_conditional = has_condition(bits) || before & 0x1ff == CALL && has_condition(before);
     let words = match architecture.major {
         ..9 => i64::from((bits >> 32) as i32 >> 2),
         _ => i64::from((bits >> 34) as i32) << 8 | i64::from((bits >> 16) as u8),

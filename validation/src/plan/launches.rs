@@ -37,7 +37,9 @@ impl<'a> Index<'a> {
         let sources = self
             .0
             .entry([subject.set, subject.workload(), subject.size()]);
-        let launches = sources.or_default().entry(([&subject.source.name, subject.tag], profile));
+        let launches = sources
+            .or_default()
+            .entry(([&subject.source.name, subject.tag], profile));
         let launches = launches.or_default();
         launches.among = among;
         launches.all.push(subject);

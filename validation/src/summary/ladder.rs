@@ -85,7 +85,8 @@ fn speeds() -> Vec<RungSpeed> {
 }
 
 fn instructions(traced: &'static TracedLaunch) -> Instructions {
-    let profiles = (recorded::profiles().iter()).filter(|p| p.set == traced.set && p.tag.is_empty());
+    let profiles =
+        (recorded::profiles().iter()).filter(|p| p.set == traced.set && p.tag.is_empty());
     let count = |recorded: &'static recorded::RecordedProfile| {
         let mut launches = recorded.profile.launches.iter();
         let launch =

@@ -193,12 +193,24 @@ fn apart(cases: &[&CaseResult], models: &[String]) -> Vec<Group> {
         false => format!("{} from {}, smaller L2", key.set, key.source),
     };
     let mut groups = Vec::new();
-    for all in Group::split(cases, models, |case| (!case.key.config.is_empty(), name(case)), name) {
+    for all in Group::split(
+        cases,
+        models,
+        |case| (!case.key.config.is_empty(), name(case)),
+        name,
+    ) {
         let own = only(cases, |case| name(case) == all.name);
         let target = |CaseResult { key, .. }: &CaseResult| {
-            format!("{} on {} {}", key.set, key.gpu, key.config).trim_end().to_owned()
+            format!("{} on {} {}", key.set, key.gpu, key.config)
+                .trim_end()
+                .to_owned()
         };
-        let each = Group::split(&own, models, |case| (gpu_order(case), &case.key.config), target);
+        let each = Group::split(
+            &own,
+            models,
+            |case| (gpu_order(case), &case.key.config),
+            target,
+        );
         groups.push(all);
         if each.len() > 1 {
             groups.extend(each);

@@ -13,7 +13,8 @@
 //! | `traces/` | the traced launches and their table |
 //! | `simulations/MODEL/` | each configuration's results on those launches |
 //! | `sampling/{whole,sampled}/MODEL/` | results on some launches with and without sampling |
-//! | `profiles/SET/SOURCE[.TAG].profile.gz` | profiles of a set's workloads on the catalog GPU `SOURCE` |
+//! | `profiles/SET/SOURCE[.TAG].profile.gz` | profiles of a set's workloads on the catalog GPU `SOURCE`; with a tag, further ones |
+//! | `timelines/SET/WORKLOAD.json.gz` | the runs of whole programs that launch a kernel several times |
 
 mod counters;
 pub mod inference;
@@ -23,6 +24,7 @@ pub mod published;
 pub mod runs;
 mod simulations;
 mod time;
+mod timelines;
 mod times_file;
 
 use std::collections::BTreeMap;
@@ -38,6 +40,7 @@ pub use simulations::{
 pub use time::{
     ALL_LAUNCHES, Config, FULL_SIZE, Match, MeasuredTime, TruthClocks, TruthKind, program_of,
 };
+pub use timelines::timeline;
 pub use times_file::{read_placed_times, read_times, write_times};
 
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/data_files.rs"));
