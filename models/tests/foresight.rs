@@ -41,7 +41,7 @@ fn assert_slowdown(launch: &Launch, gpu: &Gpu, expected: f64, bottleneck: &str) 
 }
 
 /// Reads 512 bytes for every four instructions, at the most that the H100's DRAM gives.
-fn streaming() -> Launch {
+pub(crate) fn streaming() -> Launch {
     let p = &h100().parameters;
     let instructions_per_cycle = p.dram_gbps * p.dram_efficiency / H100_GHZ / H100_SMS / 128.0;
     let long_scoreboard = 64.0 / instructions_per_cycle - 4.0;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use foresight_models::profile::{Metric, Profile};
+use foresight_models::profile::{Class, Metric, Profile, Smaller};
 
 const V1: &str = include_str!("fixtures/v1.profile");
 
@@ -31,6 +31,41 @@ fn a_version_1_file_is_read_in_full() {
         (fill.id, &*fill.kernel),
         (7, "void fill<float, 4>(float *)")
     );
+}
+
+#[test]
+fn a_version_2_file_keeps_its_probes_and_code_when_it_is_saved() {
+    let profile = read(include_str!("fixtures/v2.profile")).unwrap();
+    let launch = &profile.launches[0];
+    assert_eq!(
+        Vec::from_iter(
+            launch
+                .probes
+                .iter()
+                .map(|probe| (probe.smaller, probe.dram_read_bytes))
+        ),
+        [
+            (Smaller::SmCount(1), None),
+            (Smaller::WarpsPerSm(32), None),
+            (Smaller::CarveOutBytes(135_168), Some(2048.0)),
+            (Smaller::L2Bytes(19_660_800), Some(3072.0)),
+        ]
+    );
+    let code = &launch.code[0];
+    assert_eq!(
+        (
+            code.registers,
+            code.stack_bytes,
+            code.mix[&Class::LocalLoad]
+        ),
+        (40, 16, 2.0)
+    );
+    assert!(launch.ptx.starts_with(".entry"));
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.profile");
+    profile.save(&path).unwrap();
+    assert_eq!(Profile::open(&path).unwrap(), profile);
 }
 
 #[test]

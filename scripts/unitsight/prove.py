@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -163,7 +164,9 @@ def checks(folder: Path) -> Iterator[Check]:
 def collect(foresight: str, folder: Path) -> None:
     """Profiles the kernels with both tools, and prints what that cost."""
     program, clusters = folder / "known_work", folder / "clusters.txt"
-    timed("nvcc", "-O3", "-arch=native", Path(__file__).with_name("known_work.cu"), "-o", program)
+    # `native` alone leaves no PTX in the program.
+    targets = ["-arch=native", "-gencode=arch=compute_90,code=compute_90"]
+    timed("nvcc", "-O3", *targets, Path(__file__).with_name("known_work.cu"), "-o", program)
     profile = folder / "unitsight.profile"
     ours = ["profile", "--collector", "unitsight", "--metrics", XU, "--out"]
     ncu = ["ncu", "--set", "full", "--clock-control", "none", "-f", "-o", str(folder / "full")]
@@ -189,10 +192,11 @@ def main() -> int:
     folder = Path(sys.argv[2]).absolute()
     folder.mkdir(parents=True, exist_ok=True)
     collect(sys.argv[1], folder)
-    results = [*checks(folder), *replay_checks(sys.argv[1], folder)]
-    for what, passed, detail in results:
-        print(f"{'ok  ' if passed else 'FAIL'} {what}: {detail}")
-    return 0 if all(passed for _, passed, _ in results) else 1
+    status = 0
+    for what, passed, detail in chain(checks(folder), replay_checks(sys.argv[1], folder)):
+        print(f"{'ok  ' if passed else 'FAIL'} {what}: {detail}", flush=True)
+        status |= not passed
+    return status
 
 
 if __name__ == "__main__":

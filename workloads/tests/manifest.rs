@@ -183,7 +183,8 @@ fn every_published_case_has_a_manifest() {
     let published = recorded::times()
         .iter()
         .filter(|time| time.truth == recorded::TruthKind::Published);
-    for time in published {
+    // Kernel Tuner builds those, with the parameters in `published/autotune.csv`.
+    for time in published.filter(|time| time.set != "autotune") {
         assert!(known.contains(&(&time.set, &time.workload)), "{time:?}");
     }
 }

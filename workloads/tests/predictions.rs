@@ -147,7 +147,7 @@ fn some_model_reads_each_parameter() {
         .iter()
         .map(|trace| interval.prepare(&Evidence::from_trace(trace)));
     let (streams, mut held) = launches()
-        .next()
+        .find(|(launch, _)| launch.workload.starts_with("fp8gemm"))
         .map(|(one, evidence)| (evidence, one.clone()))
         .unwrap();
     held.counters.set(Metric::MemoryInUseBytes, 60e9);

@@ -109,7 +109,11 @@ fn models_workloads_and_gpus_narrow_the_run_and_json_goes_to_standard_output() {
         (&"t4".into(), &3.into())
     );
     let rows = results(&folder.path().join("results"));
-    assert_eq!(rows.len(), 3);
+    let roles = Vec::from_iter(rows.iter().map(|row| (&*row["source"], &*row["role"])));
+    assert_eq!(
+        roles,
+        [("h100", "scored"), ("h200.probed", "apart")].repeat(3)
+    );
     assert!(
         rows.iter()
             .all(|row| row["model"] == "roofline" && row["workload"].starts_with("relu-"))

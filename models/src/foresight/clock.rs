@@ -15,7 +15,7 @@ const EXACT_LOCK: f64 = 0.002;
 /// activity, beside the usual for its type. A clock that needs more to explain it was locked.
 const MAX_POWER_SCALE: f64 = 1.3;
 /// Even light tensor work takes the clock down, but not below this share of its ceiling.
-const TENSOR_DROOP_FLOOR: f64 = 0.9;
+const TENSOR_DROOP_FLOOR: f64 = 0.85;
 /// Heavy traffic alone takes a free-running clock down, but not below this share of its ceiling.
 const DROOP_FLOOR: f64 = 0.94;
 

@@ -27,6 +27,8 @@ const WORK: [Class; 10] = [
     Class::Shared,
     Class::Global,
 ];
+/// What runs on no pipe that the counters see.
+const OVERHEAD: [Class; 2] = [Class::Constant, Class::Other];
 /// Where its classes' shares differ by more than this in all, the two codes have other loops, and
 /// their counts cannot be compared.
 const MAX_UNLIKENESS: f64 = 0.3;
@@ -34,6 +36,14 @@ const MAX_UNLIKENESS: f64 = 0.3;
 const RARE: f64 = 0.005;
 /// Stacks within this factor hold the same arrays, or about the same spills.
 const SAME_STACK: f64 = 1.15;
+/// The same for spills that are counted in the code alone.
+const SAME_SPILLS: f64 = 1.5;
+/// Options of the compiler move a kernel's registers by up to this factor.
+const SAME_REGISTERS: f64 = 1.6;
+
+fn is_within(factor: f64, a: f64, b: f64) -> bool {
+    a.max(b) <= factor * a.min(b)
+}
 
 /// The launch with the code of one architecture.
 #[derive(Debug, Clone, Copy)]
@@ -75,28 +85,26 @@ impl<'a> Builds<'a> {
         constants: &Constants,
     ) -> Self {
         let c = Readings(&profiled.launch.counters);
-        let source = Code::chosen(codes, profiled.source.compute_capability);
+        let capability = profiled.source.compute_capability;
+        let profiled = Code::chosen(codes, capability);
+        // Another compiler's code for the source may be nothing like what ran.
+        let registers = f64::from(own.kernel.work.block.registers_per_thread);
+        let source = profiled
+            .filter(|code| is_within(SAME_REGISTERS, registers, code.registers.max(16).into()));
         let measured = Spills::measured(c, source);
-        let (loads_constants, mut usual) =
-            (profiled.source.compute_capability.loads_constants(), *own);
-        let other = constants
+        let overhead = constants
             .overhead_before_hopper
-            .powi(if loads_constants { 1 } else { -1 });
-        usual.kernel.recount(|classes| {
-            if classes.contains(&Class::Constant) {
-                other
-            } else {
-                1.0
-            }
-        });
+            .powi(if capability.loads_constants() { 1 } else { -1 });
+        let mut usual = *own;
+        (usual.kernel).recount(|classes| if classes == OVERHEAD { overhead } else { 1.0 });
         let build = |code: &Code| {
-            let overhead =
-                Some(other).filter(|_| code.architecture.loads_constants() != loads_constants);
-            (Some(code) != source).then(|| own.with_code(c, &measured, source, code, overhead))
+            let is_other = code.architecture.loads_constants() != capability.loads_constants();
+            let overhead = is_other.then_some(overhead);
+            (Some(code) != profiled).then(|| own.with_code(c, &measured, source, code, overhead))
         };
         Self {
             codes,
-            source: Some(profiled.source.compute_capability),
+            source: Some(capability),
             usual: Some(usual),
             builds: codes.iter().map(build).collect(),
             unspilled: (measured.loads > RARE * own.kernel.loads)
@@ -192,7 +200,7 @@ impl Build {
             let ratio = |source| (share(code, classes) + RARE) / (share(source, classes) + RARE);
             let ratio = alike.map_or(1.0, ratio);
             // Constants are mostly loaded before the loops, where the static counts weigh little.
-            match overhead.filter(|_| classes.contains(&Class::Constant)) {
+            match overhead.filter(|_| classes == OVERHEAD) {
                 Some(usual @ ..1.0) => ratio.min(usual),
                 Some(usual) => ratio.max(usual),
                 None => ratio,
@@ -208,15 +216,6 @@ impl Build {
         block.shared_bytes =
             (block.shared_bytes.saturating_add(code.shared_bytes)).saturating_sub(own_bytes);
 
-        let stack_bytes = Bytes(code.stack_bytes.into());
-        let (was, is) = (measured.stack_bytes, stack_bytes);
-        let is_same = match source {
-            Some(_) => was.max(is) <= SAME_STACK * was.min(is),
-            None => (measured.loads > 0.0) == (is > Bytes::ZERO),
-        };
-        if is_same {
-            return build;
-        }
         // The profile shows how often the source's own spills ran, and else how often all did.
         let runs = |class, counted: f64| match source.map(|source| share(source, &[class])) {
             Some(was) if was > 0.0 && counted > 0.0 => counted * share(code, &[class]) / was,
@@ -228,9 +227,17 @@ impl Build {
         let spills = Spills {
             loads: runs(Class::LocalLoad, measured.loads),
             stores: runs(Class::LocalStore, measured.stores),
-            stack_bytes,
+            stack_bytes: Bytes(code.stack_bytes.into()),
         };
-        build.respilled(c, measured, spills)
+        let is_same = match source {
+            Some(_) => is_within(SAME_STACK, measured.stack_bytes.0, spills.stack_bytes.0),
+            None => is_within(SAME_SPILLS, measured.loads, spills.loads),
+        };
+        if is_same {
+            build
+        } else {
+            build.respilled(c, measured, spills)
+        }
     }
 
     /// With `spills` in place of the `measured` ones. Of the measured traffic, that much stays which
@@ -278,7 +285,7 @@ impl Kernel {
             (&mut work.alu, &[Alu]),
             (&mut work.fma, &[Fp32, Imad]),
             (&mut work.sfu, &[Sfu, Convert64]),
-            (&mut other, &[Constant, Other]),
+            (&mut other, &OVERHEAD),
         ];
         let mut more = 0.0;
         for (count, classes) in pipes {

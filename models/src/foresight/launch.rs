@@ -98,6 +98,7 @@ impl<'a> Calibrated<'a> {
             gpu: profiled.source,
             parameters: ran.parameters(&described),
             is_locked: true,
+            link_share: profiled.source.crossbar_share(work.sm_count),
         };
         let per_unit = variant != Variant::NoUnits;
         let kernel = Kernel::of(profiled, work, &source.parameters, c, per_unit);
@@ -222,12 +223,14 @@ impl<'a> Calibrated<'a> {
         self.setting_of(build, target)
     }
 
+    /// Without its spills, if it has some and its code for the target is unknown.
+    pub(super) fn unspilled(&self, target: &Target) -> Option<Setting> {
+        let build = self.builds.unspilled(target.gpu.compute_capability)?;
+        self.setting_of(Some(build), target).ok()
+    }
+
     /// With `build` in place of the profiled code.
-    pub(super) fn setting_of(
-        &self,
-        build: Option<&Build>,
-        target: &Target,
-    ) -> Result<Setting, Refusal> {
+    fn setting_of(&self, build: Option<&Build>, target: &Target) -> Result<Setting, Refusal> {
         let card = Card::new(
             target.gpu,
             self.tuning.parameters(target.gpu),

@@ -51,8 +51,7 @@ impl Calibrated<'_> {
         let (mut prediction, limit) =
             self.limited(target.gpu, setting, self.least_ns(target, setting))?;
         // Another compiler may find registers for all that this one spilled.
-        if let Some(build) = self.builds.unspilled(target.gpu.compute_capability)
-            && let Ok(setting) = self.setting_of(Some(build), target)
+        if let Some(setting) = self.unspilled(target)
             && let Ok((unspilled, _)) =
                 self.limited(target.gpu, &setting, self.least_ns(target, &setting))
         {

@@ -24,6 +24,8 @@ pub(super) struct Card<'a> {
     pub parameters: Parameters,
     /// Whether its clocks are held where they are.
     pub is_locked: bool,
+    /// The share of the links to L2 that the launch's SMs have.
+    pub link_share: f64,
 }
 
 /// Unloaded latencies.
@@ -50,6 +52,7 @@ impl<'a> Card<'a> {
                 Clocks::Boost => p,
             },
             is_locked: clocks == Clocks::Base || gpu.is_as_run,
+            link_share: gpu.crossbar_share(p.sm_count),
         }
     }
 
@@ -157,7 +160,7 @@ impl<'a> Card<'a> {
         let slowdown = 1.0 + (lone - 1.0) * kernel.scatter;
 
         let mut ns = PerStation::default();
-        ns[Station::Link] = bytes / Gbps(p.l2_gbps * self.gpu.crossbar_share());
+        ns[Station::Link] = bytes / Gbps(p.l2_gbps * self.link_share);
         ns[Station::L2] = lookups / l2_ghz;
         ns[Station::HotSlice] = hot.max(atomics) / l2_ghz;
         let as_if_even =

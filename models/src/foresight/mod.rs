@@ -155,7 +155,13 @@ impl ForeSight {
     /// Where the model gives no prediction.
     pub fn compulsory(&self, evidence: &Evidence, target: &Target) -> Result<Compulsory, Refusal> {
         let launch = self.calibrate(evidence)?;
-        Ok(launch.compulsory(&launch.setting(target)?))
+        let own = launch.compulsory(&launch.setting(target)?);
+        // No card must move what one compiler spilled.
+        let unspilled = launch
+            .unspilled(target)
+            .map(|setting| launch.compulsory(&setting));
+        let is_less = |other: &Compulsory| other.least(target).time_ns < own.least(target).time_ns;
+        Ok(unspilled.filter(is_less).unwrap_or(own))
     }
 
     fn calibrate<'a>(&'a self, evidence: &Evidence<'a>) -> Result<Calibrated<'a>, Refusal> {

@@ -15,6 +15,8 @@ const HABITS: usize = 4;
 /// The launch itself, and its two probes.
 const RUNS: usize = 3;
 const STEPS: usize = 3;
+/// A step that gains less than so many variances is the last.
+const LEAST_GAIN: f64 = 4.0;
 /// In standard deviations.
 const DIFFERENCE: f64 = 0.1;
 /// How far the counters alone leave each habit in doubt: a factor of about two for the exposed latency,
@@ -73,9 +75,12 @@ impl Calibrated<'_> {
                 (next, misfits(next))
             });
             let least = cost(&moves, &here);
-            match { tries }.find(|(next, there)| cost(next, there) < least) {
-                Some(better) => (moves, here) = better,
-                None => break,
+            let Some(better) = { tries }.find(|(next, there)| cost(next, there) < least) else {
+                break;
+            };
+            (moves, here) = better;
+            if least - cost(&moves, &here) < LEAST_GAIN {
+                break;
             }
         }
         misfits(moves);

@@ -50,11 +50,11 @@ pub struct Gpu {
 pub(crate) const PARTITION_GROUP_SMS: u32 = 8;
 
 impl Gpu {
-    /// The share of L2's bandwidth that the SMs can reach. Each GPC has its own link to L2.
-    pub(crate) fn crossbar_share(&self) -> f64 {
+    /// The share of L2's bandwidth that so many of its SMs can reach. Each GPC has its own link to L2.
+    pub(crate) fn crossbar_share(&self, sm_count: u32) -> f64 {
         let p = &self.parameters;
         let all_links = (PARTITION_GROUP_SMS * p.gpc_count).min(self.physical_sm_count);
-        (f64::from(p.sm_count) * self.parts / f64::from(all_links)).min(1.0)
+        (f64::from(sm_count) * self.parts / f64::from(all_links)).min(1.0)
     }
 
     /// `sms` of its SMs, with `share` of all that SMs have in common.

@@ -99,7 +99,7 @@ impl Machine {
             l1_bytes: l1_bytes.max(MIN_CARVE_OUT_BYTES) as f64,
             splits_fp16: SPLIT_FP16_CODE.contains(&digest.header.binary_version)
                 && p.fp16_lanes > FP16_LANES_OF_ONE_PIPE,
-            l2_gbps: p.l2_gbps * gpu.crossbar_share(),
+            l2_gbps: p.l2_gbps * gpu.crossbar_share(gpu.parameters.sm_count),
             l2_speed: match target.clocks {
                 Clocks::Base => p.base_l2_clock_mhz / p.l2_clock_mhz,
                 Clocks::Boost => 1.0,

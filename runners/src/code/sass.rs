@@ -27,8 +27,11 @@ const BRANCH: u128 = 0x147;
 /// Loops that lie deeper are seldom where the time goes.
 const MAX_DEPTH: i32 = 4;
 
+/// One that was cut short is none.
 pub(super) fn is_cubin(image: &[u8]) -> bool {
-    number(image, 0x12, 2) == Some(MACHINE)
+    let end =
+        || number(image, 0x28, 8)?.checked_add(number(image, 0x3a, 2)? * number(image, 0x3c, 2)?);
+    number(image, 0x12, 2) == Some(MACHINE) && end().is_some_and(|end| end <= image.len())
 }
 
 pub(super) fn read(cubin: Cubin<'_>, kernel: &str) -> Option<Code> {
@@ -89,8 +92,9 @@ fn mix(text: &[u8], architecture: ComputeCapability) -> BTreeMap<Class, f64> {
 /// from a rare path that was moved out of the way, unless a conditional call comes `before` it: Ampere's
 /// code leaves a long loop so.
 fn loop_length(before: u128, bits: u128, architecture: ComputeCapability) -> Option<usize> {
-    // Predicate 7 is always true.
-    let has_condition = |bits: u128| bits >> 12 & 0xf != 7 || bits >> 87 & 7 != 7;
+    // Predicate 7 is always true. Blackwell's branches may have a uniform one.
+    let has_condition =
+        |bits: u128| bits >> 12 & 0xf != 7 || bits >> 87 & 7 != 7 || bits >> 91 & 1 == 1;
     let is_conditional = has_condition(bits) || before & 0x1ff == CALL && has_condition(before);
     let words = match architecture.major {
         ..9 => i64::from((bits >> 32) as i32 >> 2),

@@ -1,1 +1,163 @@
+use std::fs;
 
+use foresight_cuda::nvrtc;
+use foresight_models::gpu::ComputeCapability;
+use foresight_models::profile::{Class, Code, Device, Launch, Profile};
+
+use super::{attach, compile, kernels};
+
+const MODULE: &str = "// A comment
+.version 7.0
+.target sm_70
+.address_size 64
+.visible .entry _Z5otherv()
+{
+    { ret; }
+}
+.visible .entry _Z5scalePf(.param .u64 data)
+{
+    .reg .b64 %rd;
+    .reg .f32 %f;
+    .loc 1 2 3
+    ld.param.u64 %rd, [data];
+    ld.global.f32 %f, [%rd];
+    mul.f32 %f, %f, %f;
+    st.global.f32 [%rd], %f;
+    ret;
+}
+";
+
+fn profile_of(kernels: &[&str]) -> Profile {
+    let (mut profile, mut card) = (Profile::default(), Device::default());
+    card.compute_capability = Some(ComputeCapability::HOPPER);
+    profile.devices.push(card);
+    profile
+        .launches
+        .extend(kernels.iter().map(|&kernel| Launch {
+            kernel: kernel.into(),
+            ..Launch::default()
+        }));
+    profile
+}
+
+fn attached(kernels: &[&str], file: &[u8]) -> Result<Profile, String> {
+    let (mut profile, folder) = (profile_of(kernels), tempfile::tempdir().unwrap());
+    let path = folder.path().join("kernels");
+    fs::write(&path, file).unwrap();
+    let warnings = attach(&mut profile, &[path]).map_err(|error| error.to_string())?;
+    assert_eq!(warnings, [""; 0]);
+    Ok(profile)
+}
+
+#[test]
+fn a_launch_gets_its_own_kernels_ptx_once_by_any_spelling_and_from_any_editor() {
+    let windows = format!("\u{feff}{}", MODULE.replace('\n', "\r\n"));
+    for (name, file) in [
+        ("_Z5scalePf", MODULE),
+        ("scale(float *)", MODULE),
+        ("scale", &windows),
+    ] {
+        let profile = attached(&[name, name], file.as_bytes()).unwrap();
+        let [first, second] = [0, 1].map(|index| &profile.launches[index].ptx);
+        assert!(first.contains("mul.f32") && second.is_empty(), "{name}");
+        assert!(!first.contains("other") && !first.contains(".loc") && !first.contains('\r'));
+    }
+}
+
+#[test]
+fn a_file_with_none_of_the_kernels_is_refused_with_one_that_is_wanted() {
+    for file in [MODULE.as_bytes(), b"", b"\x7fELF", b"\x50\xed\x55\xba"] {
+        let error = attached(&["_Z3addPf"], file).unwrap_err();
+        assert!(
+            error.contains("kernels holds none") && error.contains("add(float*)"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs libnvrtc"]
+fn ptx_is_compiled_for_the_target_and_for_the_source_beside_it() {
+    let mut profile = attached(&["scale", "scale"], MODULE.as_bytes()).unwrap();
+    assert_eq!(compile(&mut profile, &[ComputeCapability::AMPERE]), [""; 0]);
+    for launch in &profile.launches {
+        let summary = |code: &Code| {
+            (
+                code.architecture.major,
+                code.mix[&Class::Fp32],
+                code.mix[&Class::Global],
+            )
+        };
+        assert_eq!(
+            Vec::from_iter(launch.code.iter().map(summary)),
+            [(8, 1.0, 2.0), (9, 1.0, 2.0)]
+        );
+    }
+}
+
+fn cubin(source: &str, architecture: &str, options: &[String]) -> Vec<u8> {
+    let cubin = nvrtc::compile_with(
+        source,
+        "test.cu",
+        architecture.parse().unwrap(),
+        options,
+        &[],
+    );
+    cubin.unwrap().bytes().into()
+}
+
+fn code(source: &str, architecture: &str, options: &[String]) -> Code {
+    kernels(&cubin(source, architecture, options), &|_| true)
+        .remove(0)
+        .code
+        .remove(0)
+}
+
+/// One loop, too long for Ampere's conditional branch back.
+const SUMS: &str = r#"extern "C" __global__ void sums(const unsigned* in, float* out, int n) {
+    __shared__ float tile[64];
+    float sum[48] = {};
+    _Pragma("unroll 1") for (int i = 0; i < n; i++)
+        _Pragma("unroll") for (int j = 0; j < 192; j++) sum[j % 48] += in[i * n + j];
+    for (int j = 0; j < 48; j++) tile[(threadIdx.x + j) % 64] += sum[j];
+    out[0] = tile[n];
+}"#;
+
+#[test]
+#[ignore = "needs libnvrtc"]
+fn each_architectures_loops_pipes_and_shared_memory_are_read() {
+    for architecture in ["7.5", "8.0", "8.6", "8.9", "9.0", "10.0", "12.0"] {
+        let code = code(SUMS, architecture, &[]);
+        assert_eq!(code.architecture.to_string(), architecture);
+        assert_eq!(
+            (code.shared_bytes, code.stack_bytes),
+            (256, 0),
+            "{architecture}"
+        );
+        assert!((48..=255).contains(&code.registers), "{code:?}");
+        assert_eq!(
+            code.mix[&Class::Global],
+            192.0 * Code::LOOP_TRIPS + 1.0,
+            "{architecture}"
+        );
+        let converts_slowly = code.mix.contains_key(&Class::Sfu);
+        assert_eq!(
+            converts_slowly,
+            ["7.5", "8.0"].contains(&architecture),
+            "{code:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs libnvrtc"]
+fn spills_are_read_and_a_cubin_cut_short_has_its_whole_code_or_none() {
+    let options = ["--maxrregcount=24".into()];
+    let spilling = code(SUMS, "8.6", &options);
+    assert!(spilling.stack_bytes > 0 && spilling.mix[&Class::LocalStore] > 0.0);
+    let whole = cubin(SUMS, "8.6", &options);
+    for end in (0..whole.len()).step_by(97) {
+        let found = kernels(&whole[..end], &|_| true);
+        assert!(found.iter().all(|kernel| kernel.code == [spilling.clone()]));
+    }
+}

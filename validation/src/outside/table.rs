@@ -9,7 +9,7 @@ use foresight_workloads::recorded::{Config, TruthClocks};
 
 use super::predictions::Predictions;
 use crate::text::distinct;
-use crate::{CaseKey, CaseResult, Outcome, Plan, results_file};
+use crate::{CaseKey, CaseResult, Outcome, Plan, Role, results_file};
 
 /// The rows of a table of predictions, not yet matched to cases.
 #[derive(Debug, Clone)]
@@ -129,10 +129,15 @@ impl PredictionTable {
                 .get(&(&*row.workload, row.gpu.clone(), demangle(&row.kernel)))
                 .into_iter()
                 .flatten();
-            let found: Vec<_> = candidates
+            let mut found: Vec<_> = candidates
                 .copied()
                 .filter(|&number| row.is_of(&cases[number].key))
                 .collect();
+            // A further profile may spell the kernel another way, so its cases are left to rows that name it.
+            let is_apart = |number: &usize| cases[*number].role == Role::Apart;
+            if !found.iter().all(is_apart) {
+                found.retain(|number| !is_apart(number));
+            }
             if found.is_empty() {
                 unmatched.push(format!("{}: {} on {}", row.place, row.workload, row.gpu));
             }

@@ -54,7 +54,11 @@ impl<'a> Index<'a> {
             if (found.last()).is_some_and(|last| [&*last.source.name, last.tag] == *source) {
                 continue;
             }
-            let fitting = launches.fitting(&time.kernel);
+            let mut fitting = launches.fitting(&time.kernel);
+            // An operator may take more kernels in a further profile than in its set's own.
+            if fitting.len() > 1 && !fitting[0].tag.is_empty() && time.kernel.is_empty() {
+                fitting = launches.fitting(ALL_LAUNCHES);
+            }
             if (fitting.iter()).any(|other| !are_alike(fitting[0].launch, other.launch)) {
                 return Err(fitting.iter().map(|subject| subject.launch).collect());
             }

@@ -9,7 +9,8 @@ use foresight_workloads::recorded;
 /// Calls `check` with each launch, its source and its predictor.
 fn each_launch(mut check: impl FnMut(&Launch, &Gpu, &dyn Predictor)) {
     let model = registry::by_name("foresight").unwrap();
-    for recorded in recorded::profiles() {
+    // One from a partition is not of the whole source.
+    for recorded in (recorded::profiles().iter()).filter(|one| one.tag != "32-sms") {
         for launch in &recorded.profile.launches {
             let evidence = Evidence::from_profile(launch, &recorded.source);
             check(

@@ -328,6 +328,7 @@ fn the_embedded_data_scores_all_nine_gpus_and_every_time_has_its_profile() {
     let floor: Vec<_> = cases
         .iter()
         .filter(|case| (case.subject.set, &*case.gpu.name) == ("fp8gemm", "h100"))
+        .filter(|case| case.subject.tag.is_empty())
         .collect();
     assert!(!floor.is_empty() && floor.iter().all(|case| case.role() == Role::Floor));
     let plan = Plan::new(recorded::profiles(), recorded::times(), [], &only(&["all"])).unwrap();

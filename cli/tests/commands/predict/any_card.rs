@@ -95,7 +95,7 @@ fn one_sm_more_or_less_hardly_changes_a_gemm_that_waits_for_dram() {
 
 #[test]
 fn fp8_on_a_card_without_it_is_fp16_work_and_says_so() {
-    let run = run("predict fp8.profile.gz --gpu a100,h100,b200");
+    let run = run("predict fp8.profile.gz --gpu a100,h100,rtx5090");
     assert!(run.numbers("time_ns")[0] > 1.98e6);
     assert!(run.column("note")[0].contains("FP16 work"));
     assert_eq!(run.column("evidence"), ["published", "measured", "none"]);
