@@ -7,6 +7,7 @@
 #
 # FORESIGHT  the program [foresight]
 # SMS        the partitions to time [16,32,48,64,80,112]
+# L2_MIB     the smaller sizes of L2 to time the suite with, such as 45,30 [none]
 set -euo pipefail
 
 out=${1:?usage: scripts/record.sh FOLDER}
@@ -24,6 +25,8 @@ mkdir -p "$out/times" "$out/profiles/suite"
 
 step measure --size small,full --sms "all,${SMS:-16,32,48,64,80,112}" --out "$out/times/suite-$gpu.csv"
 step profile --collector unitsight --out "$out/profiles/suite/$gpu.profile.gz" -- "$foresight" run --size small,full
+step profile --collector unitsight --out "$out/profiles/suite/$gpu.32-sms.profile.gz" -- "$foresight" run --size full --sms 32
+[[ -z ${L2_MIB:-} ]] || step measure --size full --l2-mib "$L2_MIB" --out "$out/times/suite-l2-$gpu.csv"
 step calibrate --out "$out/$gpu.toml" --curves "$out/$gpu.curves.json"
 
 if python3 -c 'import torch' 2>/dev/null; then
@@ -31,6 +34,7 @@ if python3 -c 'import torch' 2>/dev/null; then
     profile=$out/profiles/library/$gpu.profile.gz
     mkdir -p "$out/profiles/library"
     step profile --collector unitsight --out "$profile" -- python3 "$library/measure.py" once library
+    step profile --collector unitsight --out "${profile%.profile.gz}.32-sms.profile.gz" -- python3 "$library/measure.py" once library 32
     python3 "$library/measure.py" times library "$out/library.json" || status=1
     python3 "$library/to_times.py" library "$gpu" "$out/library.json" "$profile" >"$out/times/library-$gpu.csv" || status=1
 fi

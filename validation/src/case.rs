@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foresight_models::counters::Counters;
+use foresight_models::gpu::catalog::NINE;
 use foresight_models::gpu::{Clocks, Gpu};
 use foresight_models::model::{Evidence, Target};
 use foresight_models::profile::{Launch, Metric};
@@ -15,8 +16,8 @@ use serde::Serialize;
 /// difference, so these rows measure it and not a model.
 const FLOOR: (&str, &str) = ("fp8gemm", "h100");
 
-/// Sets that are there for the cards outside the nine, and that of whole networks.
-const SETS_APART: [&str; 4] = ["autotune", "bf16gemm", "kernelbench", "networks"];
+/// Sets that count in no figure of the nine: those that are there for other cards, and whole networks.
+pub(crate) const SETS_APART: [&str; 4] = ["autotune", "bf16gemm", "kernelbench", "networks"];
 
 /// How results name a profile's card: `h200`, or `h200.32-sms` for a further profile from it.
 pub(crate) fn source_name(gpu: &Gpu, tag: &str) -> String {
@@ -154,7 +155,7 @@ impl Case<'_> {
                 .iter()
                 .all(|setting| setting.parameter == "sm_count");
         let is_apart = !self.subject.tag.is_empty()
-            || SETS_APART.contains(&self.subject.set)
+            || SETS_APART.contains(&self.subject.set) && NINE.contains(&&*self.gpu.name)
             || (self.config.settings().iter()).any(|setting| setting.parameter == "l2_mib");
         match self.truth {
             None => Role::NoTruth,
@@ -195,7 +196,7 @@ pub enum Role {
     /// It counts in error figures.
     Scored,
     /// It is scored in a table of its own, and counts in no mean: it is from a further profile, of a
-    /// smaller L2, or of a set for other cards or of whole networks.
+    /// smaller L2, or of a set that is not for the nine.
     Apart,
     /// The target is the configuration that was profiled, so the answer is in the profile.
     OwnSource,

@@ -15,7 +15,7 @@ use crate::summary::ladder::Ladder;
 use crate::summary::llm::{Inference, Runs};
 use crate::summary::merged::Merged;
 use crate::summary::peer_speed::PeerSpeed;
-use crate::summary::{Comparison, Group};
+use crate::summary::{Comparison, Group, other_paths};
 use crate::{Case, CaseKey, FORESIGHT, Results, Role, Summary, Unmatched, run};
 
 /// The version of `summary.json`.
@@ -158,6 +158,8 @@ pub(crate) struct Ablation {
     pub(crate) models: Vec<String>,
     /// The means of GPUs, each GPU, and then each set by kind of truth.
     pub(crate) groups: Vec<Group>,
+    /// Away from the whole cards of the nine.
+    pub(crate) other_paths: Vec<Group>,
     /// The whole model against each variant.
     pub(crate) comparisons: Vec<Comparison>,
 }
@@ -165,13 +167,14 @@ pub(crate) struct Ablation {
 impl Ablation {
     pub(crate) fn of(cases: &[Case]) -> Option<Self> {
         let variants = [&[registry::by_name(FORESIGHT)?], registry::ablations()].concat();
-        let summary = Summary::of(&run(cases, &variants, &|_| {}));
+        let results = run(cases, &variants, &|_| {});
+        let summary = Summary::of(&results);
         Some(Self {
+            other_paths: other_paths(&results),
             groups: summary
                 .means()
                 .chain(&summary.by_gpu)
                 .chain(&summary.by_set)
-                .chain(&summary.apart)
                 .cloned()
                 .collect(),
             comparisons: summary

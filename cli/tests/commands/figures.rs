@@ -7,9 +7,10 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 use foresight_analysis::explore::study;
-use foresight_models::gpu::catalog;
+use foresight_models::gpu::{Gpu, catalog};
 use foresight_reports::Table;
 use foresight_validation::{Request, Roster, Selection, Validation, joined, present};
+use foresight_workloads::recorded;
 use serde::{Deserialize, Serialize};
 
 const ADVICE: &str = "If that is intended, run scripts/refresh-figures.sh and commit the result";
@@ -18,6 +19,17 @@ const TOLERANCE: f64 = 0.05;
 
 static RUN: LazyLock<Validation> = LazyLock::new(|| {
     let selection = Selection::new(catalog::resolve(&["all"]).unwrap(), &[]).unwrap();
+    Request::new(selection, Roster::built_in())
+        .run(&|_, _| {})
+        .unwrap()
+});
+
+/// The cards outside the nine that have kernels' times, on the sets that are there for them.
+static OTHER_CARDS: LazyLock<Validation> = LazyLock::new(|| {
+    let timed = |gpu: &&Gpu| recorded::times().iter().any(|time| time.gpu == gpu.name);
+    let others = (catalog::all().iter()).filter(|gpu| !catalog::NINE.contains(&&*gpu.name));
+    let sets = ["autotune", "bf16gemm", "kernelbench"].map(String::from);
+    let selection = Selection::new(others.filter(timed).cloned().collect(), &sets).unwrap();
     Request::new(selection, Roster::built_in())
         .run(&|_, _| {})
         .unwrap()
@@ -48,6 +60,8 @@ fn figures() -> Vec<Figure> {
             .means()
             .chain(&summary.by_gpu)
             .chain(&summary.by_set)
+            .chain(&summary.apart)
+            .chain(&OTHER_CARDS.summary.by_set)
         {
             let score = group
                 .scores
@@ -155,17 +169,16 @@ fn the_gate_fails_on_a_higher_error_or_lost_cases_and_passes_a_lower_error() {
 
 /// The table that `<!-- figures: NAME -->` stands for. None holds a time taken in this run.
 fn table(name: &str) -> Table {
-    match name {
-        "study" => study::table(),
-        _ => {
-            let found = present::named_tables(&RUN)
-                .into_iter()
-                .find(|(own, _)| *own == name);
-            found
-                .unwrap_or_else(|| panic!("there is no table called `{name}`"))
-                .1
-        }
-    }
+    let (run, name) = match name {
+        "study" => return study::table(),
+        "other-cards" => (&*OTHER_CARDS, "other-paths"),
+        name => (&*RUN, name),
+    };
+    let mut tables = present::named_tables(run).into_iter();
+    let found = tables.find(|(own, _)| *own == name);
+    found
+        .unwrap_or_else(|| panic!("there is no table called `{name}`"))
+        .1
 }
 
 /// `page` with current tables between its markers.

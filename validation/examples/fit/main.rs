@@ -17,6 +17,7 @@ use std::error::Error;
 
 use foresight_models::foresight::ForeSight;
 use foresight_models::foresight::fitting::{FOLDS, Values, fold_of};
+use foresight_models::gpu::catalog::NINE;
 use foresight_validation::{Case, Role, embedded_cases};
 use foresight_workloads::manifest::SUITE;
 use foresight_workloads::recorded::{FULL_SIZE, ladder};
@@ -59,7 +60,7 @@ fn is_fitted(case: &Case) -> bool {
         _ => subject.size() != FULL_SIZE && subject.source.name == "h200",
     };
     let is_further = subject.is_partition() || subject.set == "hecbench";
-    !is_repeat && (case.role() == Role::Scored || is_further)
+    !is_repeat && NINE.contains(&&*case.gpu.name) && (case.role() == Role::Scored || is_further)
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

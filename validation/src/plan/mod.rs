@@ -15,6 +15,7 @@ use foresight_workloads::recorded::{
 };
 use serde::Serialize;
 
+use crate::case::SETS_APART;
 use crate::llm::{self, LlmCase};
 use crate::{Case, PlanError, Selection, Subject};
 
@@ -54,7 +55,7 @@ impl<'a> Plan<'a> {
     /// Pairs each selected time with its launch in the profiles of every source GPU; of two
     /// profiles the earlier is taken. An `own` time replaces any recorded or earlier one of the same
     /// launch on the same target, whatever they call the kernel and their kind of truth.
-    /// A GPU with no time at all gets every launch, unscored.
+    /// A GPU with no time, or only those of the sets for other cards, gets every other launch, unscored.
     ///
     /// # Errors
     /// If a pattern matches no workload, a time is of an impossible configuration, or an own time
@@ -81,7 +82,7 @@ impl<'a> Plan<'a> {
             llm::embedded().filter(|job| job.is_in(selection)).collect();
         subjects.retain(|subject| selection.includes(subject.set, subject.workload()));
 
-        let (mut configurations, mut timed_gpus) = (HashMap::new(), HashSet::new());
+        let (mut configurations, mut timed) = (HashMap::new(), HashSet::new());
         let (mut cases, mut own_cases) = (Vec::new(), HashMap::new());
         let (mut unmatched, mut replaced) = (BTreeSet::new(), Vec::new());
         let recorded = recorded.into_iter().map(|time| (time, false));
@@ -93,7 +94,8 @@ impl<'a> Plan<'a> {
             let Some(gpu) = selection.gpu(&time.gpu) else {
                 continue;
             };
-            timed_gpus.insert(&gpu.name);
+            let own_set = SETS_APART.contains(&&*time.set).then_some(&*time.set);
+            timed.insert((&gpu.name, own_set));
             if !selection.includes(&time.set, &time.workload) {
                 continue;
             }
@@ -144,8 +146,10 @@ impl<'a> Plan<'a> {
         });
         cases.extend(own_cases.into_values());
         for gpu in selection.gpus() {
-            if !timed_gpus.contains(&gpu.name) {
-                cases.extend(unscored_cases(&subjects, gpu));
+            if !timed.contains(&(&gpu.name, None)) {
+                let is_untimed =
+                    |case: &Case| !timed.contains(&(&gpu.name, Some(case.subject.set)));
+                cases.extend(unscored_cases(&subjects, gpu).filter(is_untimed));
             }
         }
 

@@ -90,6 +90,7 @@ pub fn named_tables(run: &Validation) -> Vec<(&'static str, Table)> {
         ("by-gpu", tables::by_gpu(summary)),
         ("by-set", tables::by_set(summary)),
         ("ablation", of(&run.ablation, tables::ablation)),
+        ("other-paths", of(&run.ablation, tables::other_paths)),
         ("traced", peers::accuracy(summary)),
         (
             "peer-speed",
@@ -146,7 +147,7 @@ fn breakdown(run: &Validation) -> Section {
     let summary = &run.summary;
     Section::new("Breakdown")
         .table(tables::by_set(summary).named("by-set"))
-        .table(tables::apart(summary).named("other-paths"))
+        .table(tables::apart(summary).named("apart"))
         .table(tables::like_for_like(summary).named("like-for-like"))
         .table(tables::by_configuration(summary).named("partitions"))
         .folded_table(
@@ -168,6 +169,7 @@ fn ablation(run: &Validation) -> Section {
     match &run.ablation {
         Some(ablation) => section
             .table(tables::ablation(ablation).named("ablation"))
+            .table(tables::other_paths(ablation).named("other-paths"))
             .table(tables::comparisons(&ablation.comparisons).named("ablation-tests")),
         None => section,
     }

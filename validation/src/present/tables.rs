@@ -207,7 +207,7 @@ pub(super) fn by_set(summary: &Summary) -> Table {
 pub(super) fn apart(summary: &Summary) -> Table {
     by_group(
         "MAPE (%) away from the usual path: from a partition to its whole card, from a second profile that has probes, with a smaller \
-         L2, and on sets that are there for other cards. These cases count in no other figure.",
+         L2, on whole networks, and on sets that are there for other cards. These cases count in no other figure.",
         "Cases of",
         named(&summary.apart),
     )
@@ -253,6 +253,48 @@ pub(super) fn ablation(ablation: &Ablation) -> Table {
         "Cases of",
         named(&ablation.groups),
     )
+}
+
+/// What probes and the target's code are worth, with how often the interval holds the truth.
+pub(super) fn other_paths(ablation: &Ablation) -> Table {
+    const SHOWN: [&str; 3] = ["foresight", "foresight-no-probes", "foresight-no-code"];
+    let mut table = Table::new(
+        "ForeSight's MAPE (%) away from the whole cards of the nine, with and without its profiles' probes and code, and the share of \
+         truths inside its 90% interval.",
+        columns(
+            &["Cases of", "Truth", "Match"],
+            &[
+                "Cases",
+                "MAPE",
+                "Covered",
+                "No probes",
+                "Covered, no probes",
+                "No code",
+                "Covered, no code",
+            ],
+        ),
+    );
+    for group in &ablation.other_paths {
+        let labels = [
+            group.name.clone(),
+            truths(&group.makeup),
+            matches(&group.makeup),
+            group.makeup.cases.to_string(),
+        ];
+        let figures = SHOWN.into_iter().flat_map(|model| {
+            let accuracy = group.accuracy(model);
+            [
+                optional(accuracy.map(|a| a.mape_percent), |mape| {
+                    format!("{mape:.1}")
+                }),
+                optional(accuracy.and_then(|a| a.coverage_percent), |share| {
+                    format!("{share:.0}%")
+                }),
+            ]
+        });
+        table.push(labels.map(Cell::new).into_iter().chain(figures));
+    }
+    table
 }
 
 /// Every statistic of every model, by kind of truth and match.

@@ -54,7 +54,7 @@ pub struct Summary {
     pub by_configuration: Vec<Group>,
     /// Whole LLM jobs, by set and kind of truth.
     pub by_llm_set: Vec<Group>,
-    /// Cases of [`Role::Apart`], by set, source and target. They stay out of every figure above.
+    /// Cases of [`Role::Apart`], by set and source. They stay out of every figure above.
     pub apart: Vec<Group>,
     /// Sets' floors, which do too.
     pub floors: Vec<Group>,
@@ -186,35 +186,40 @@ fn kinds(case: &CaseResult) -> (Option<TruthKind>, Option<Match>) {
     )
 }
 
-/// Each set from each source, and then on each target, where it has several.
+/// Each set from each source, with a smaller L2 by itself.
 fn apart(cases: &[&CaseResult], models: &[String]) -> Vec<Group> {
-    let name = |CaseResult { key, .. }: &CaseResult| match key.config.is_empty() {
-        true => format!("{} from {}", key.set, key.source),
-        false => format!("{} from {}, smaller L2", key.set, key.source),
-    };
-    let mut groups = Vec::new();
-    for all in Group::split(
-        cases,
-        models,
-        |case| (!case.key.config.is_empty(), name(case)),
-        name,
-    ) {
-        let own = only(cases, |case| name(case) == all.name);
-        let target = |CaseResult { key, .. }: &CaseResult| {
-            format!("{} on {} {}", key.set, key.gpu, key.config)
-                .trim_end()
-                .to_owned()
+    let has_less_l2 = |case: &CaseResult| case.key.config.contains("l2_mib");
+    let name = |case: &CaseResult| {
+        let less = if has_less_l2(case) {
+            ", smaller L2"
+        } else {
+            ""
         };
-        let each = Group::split(
-            &own,
-            models,
-            |case| (gpu_order(case), &case.key.config),
-            target,
+        format!("{} from {}{less}", case.key.set, case.key.source)
+    };
+    Group::split(cases, models, |case| (has_less_l2(case), name(case)), name)
+}
+
+/// The cases away from the whole cards of the nine: partitions by their source, those that stand
+/// apart, and each set on the other cards.
+pub(crate) fn other_paths(results: &Results) -> Vec<Group> {
+    let (all, models) = (Vec::from_iter(&results.cases), &results.models);
+    let scored = only(&all, |case| case.role == Role::Scored);
+    let partitions = only(&scored, |case| case.key.truth == Some(TruthKind::Partition));
+    let source = |case: &CaseResult| format!("partitions from {}", case.key.source);
+    let mut groups = Group::split(&partitions, models, source, source);
+    groups.extend(apart(&only(&all, |case| case.role == Role::Apart), models));
+
+    let others = only(&scored, |case| !NINE.contains(&&*case.key.gpu));
+    let set = |case: &CaseResult| format!("{} on other cards", case.key.set);
+    let card = |case: &CaseResult| format!("{} on {}", case.key.set, case.key.gpu);
+    for whole in Group::split(&others, models, set, set) {
+        let own = only(&others, |case| set(case) == whole.name);
+        groups.extend(
+            [whole]
+                .into_iter()
+                .chain(Group::split(&own, models, card, card)),
         );
-        groups.push(all);
-        if each.len() > 1 {
-            groups.extend(each);
-        }
     }
     groups
 }
