@@ -49,7 +49,7 @@ fn a_launch_that_is_no_slower_on_a_sixth_of_the_sms_only_waits() {
 
 #[test]
 fn a_stream_is_as_slow_on_few_sms_as_its_probe_says() {
-    for probed in [3.0, 3.5, 4.0] {
+    for probed in [1.05, 1.5, 2.0] {
         let mut launch = crate::foresight::streaming();
         let time_ns = probed * own(&launch, Metric::DurationNs);
         launch.probes = vec![Probe::new(Smaller::SmCount(22), time_ns)];

@@ -37,8 +37,8 @@ constants! {
     pipe_burst = 1.0 +- 1.0,
     /// The same at the units that an SM's schedulers share.
     unit_burst = 1.0 +- 1.0,
-    /// The same on the way to memory.
-    memory_burst = 1.0 +- 1.0,
+    /// The same on the way to memory, over the square root of the SM's warps, whose bursts add up.
+    memory_burst = 0.25 +- 1.0,
     /// The share by which a load's latency grows when the L2's slices are half busy.
     l2_knee = 0.1 +- 1.0,
     /// The same for DRAM, and for an SM's port. It starts from `calibrate`'s curve on an H100.

@@ -11,7 +11,9 @@ use super::tail::Tail;
 use crate::profile::{Probe, Smaller};
 use crate::quantity::Ns;
 
+/// The exposed latency, the SM's rates, the shared units' rates, and the tail.
 const HABITS: usize = 4;
+const TAIL: usize = HABITS - 1;
 /// The launch itself, and its two probes.
 const RUNS: usize = 3;
 const STEPS: usize = 3;
@@ -71,7 +73,9 @@ impl Calibrated<'_> {
             });
             let step = gauss_newton(&slopes, &here, &moves);
             let tries = [1.0, 0.5, 0.2].into_iter().map(|share| {
-                let next = std::array::from_fn(|habit| moves[habit] + share * step[habit]);
+                let mut next: Moves =
+                    std::array::from_fn(|habit| moves[habit] + share * step[habit]);
+                (next[..TAIL].iter_mut()).for_each(|one| *one = one.clamp(-MOST_MOVE, MOST_MOVE));
                 (next, misfits(next))
             });
             let least = cost(&moves, &here);
@@ -106,8 +110,7 @@ impl Calibrated<'_> {
     /// in standard deviations.
     fn move_habits(&mut self, start: &Self, moves: Moves, runs: &[Run]) -> [f64; RUNS] {
         let c = &start.tuning.constants;
-        let factor =
-            |habit: usize, spread: f64| (moves[habit].clamp(-MOST_MOVE, MOST_MOVE) * spread).exp();
+        let factor = |habit: usize, spread: f64| (moves[habit] * spread).exp();
         let latency = factor(0, LATENCY_SPREAD);
         let (rates, shared_rates) = (factor(1, RATE_SPREAD), factor(2, RATE_SPREAD));
         let moved = |mut setting: Setting| {
@@ -130,7 +133,7 @@ impl Calibrated<'_> {
         self.at_source = moved(start.at_source);
         self.balanced_ns = self.waves(&self.at_source).0;
         self.lone_period_ns = self.lone_period_ns(&self.at_source);
-        self.tail = Tail::new(start.tail.balanced_share() - moves[3] * TAIL_SPREAD, c);
+        self.tail = Tail::new(start.tail.balanced_share() - moves[TAIL] * TAIL_SPREAD, c);
 
         let mut misfits = [0.0; RUNS];
         misfits[0] = (self.balanced_ns / start.balanced_ns).ln() / MODEL_NOISE;

@@ -87,6 +87,8 @@ impl Queueing {
         // the other customers waiting.
         let mut finite = |group: Group, servers: f64, burst: f64| {
             let customers = warps / servers;
+            // No more can be ahead of a warp than there are.
+            let burst = burst.min(customers);
             for station in group.stations() {
                 n.service_ns[station] =
                     burst * servers * (1.0 - 1.0 / customers) * n.demand_ns[station];
@@ -99,6 +101,7 @@ impl Queueing {
         // In memory a warp has several requests at once, and each of its trips grows with the load.
         let l = &machine.latencies;
         let latency_ns = self.trips * l.load_ns();
+        let burst = c.memory_burst * warps.sqrt();
         let knees = [
             (Station::PortRead, 1.0, c.dram_knee * l.beyond_l1),
             (Station::PortWrite, 1.0, c.dram_knee * l.beyond_l1),
@@ -111,7 +114,7 @@ impl Queueing {
         for (station, share, knee) in knees {
             n.service_ns[station] = self.memory_scale[station]
                 * share
-                * (c.memory_burst * n.demand_ns[station] + knee * latency_ns);
+                * (burst * n.demand_ns[station] + knee * latency_ns);
             n.seen[station] = MAX_MEMORY_LOAD;
         }
         for station in Group::PAST_PIPES.stations() {
