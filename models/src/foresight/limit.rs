@@ -1,6 +1,6 @@
 //! A launch's time on a target, what limits it there, and the time if that were faster.
 
-use super::launch::{Calibrated, Setting};
+use super::launch::{Body, Calibrated, Setting};
 use super::network::{Group, Station};
 use crate::gpu::Gpu;
 use crate::model::{Prediction, Refusal, Target};
@@ -88,8 +88,10 @@ impl Calibrated<'_> {
         let (low_ns, high_ns) = self.tuning.weights.interval_ns(time_ns, &reach);
         let host_load = body.steady.network.demand_ns[Station::Host] / body.steady.period_ns;
         let by_host = HOST_SPREAD.powf(host_load.min(1.0) * f64::from(!gpu.is_as_run));
-        let (Ns(low_ns), Ns(high_ns)) =
-            ((low_ns / by_host.sqrt()).max(least_ns), high_ns * by_host);
+        let (Ns(low_ns), Ns(high_ns)) = (
+            (low_ns / by_host.sqrt()).max(least_ns),
+            high_ns * by_host * self.by_conversions(gpu, &body),
+        );
         if !(low_ns > 0.0 && high_ns.is_finite()) {
             return Err(Refusal::contradiction());
         }
@@ -108,6 +110,16 @@ impl Calibrated<'_> {
             ..Prediction::new(time_ns.0, limit.name())
         };
         Ok((prediction, limit))
+    }
+
+    /// The most by which conversions from integers may slow the launch where they move to the
+    /// special-function pipe. Counters do not show them, but they come with conversions back, which
+    /// are on that pipe already.
+    fn by_conversions(&self, gpu: &Gpu, body: &Body) -> f64 {
+        let (source, target) = (self.source.gpu.compute_capability, gpu.compute_capability);
+        let may_move = source.converts_at_full_rate() && !target.converts_at_full_rate();
+        let load = body.steady.network.demand_ns[Station::Sfu] / body.steady.period_ns;
+        (2.0 * load.min(1.0) * f64::from(may_move && !self.builds.has_code(target))).max(1.0)
     }
 
     pub(super) fn relieved(

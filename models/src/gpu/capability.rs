@@ -47,6 +47,11 @@ impl ComputeCapability {
         self >= Self::HOPPER
     }
 
+    /// Whether integers become floats by `I2FP`, and not by `I2F` on the special-function pipe.
+    pub(crate) fn converts_at_full_rate(self) -> bool {
+        self > Self::AMPERE
+    }
+
     /// How much an SM stalls on straight code of about 100 kB, beside Hopper's. An estimate: the
     /// unrolled convolutions of the set `autotune` lose half their time so on an H200, and by their
     /// published times little on Turing and Ampere.

@@ -113,7 +113,10 @@ impl Phase {
 
     /// The time with its bottleneck, which is that of its largest part. The interval is the
     /// operators' own, taken to err together, and the rest of the time is as uncertain as they are.
+    /// To that comes the engine's.
     pub fn prediction(&self) -> Prediction {
+        // Engines and hosts differ on one card. With this, nine in ten published jobs are covered.
+        const ENGINE_SPREAD: f64 = 0.08;
         let parts = || self.operators_ns.iter().zip(&self.rates);
         let time_ns = self.time_ns();
         let stretch = time_ns / self.operators_ns.iter().sum::<f64>().max(f64::MIN_POSITIVE);
@@ -127,8 +130,9 @@ impl Phase {
                 (self.host_ns, "host"),
             ])
             .max_by(|a, b| a.0.total_cmp(&b.0));
+        let factor = |end_ns: f64| (end_ns * stretch / time_ns).ln().hypot(ENGINE_SPREAD).exp();
         Prediction {
-            interval_ns: Some((low_ns * stretch, high_ns * stretch)),
+            interval_ns: Some((time_ns / factor(low_ns), time_ns * factor(high_ns))),
             operator_level: Some("composed from rescaled profiles of other operators"),
             ..Prediction::new(time_ns, largest.map_or("host", |(_, name)| name))
         }

@@ -127,12 +127,15 @@ impl PeerSpeed {
     }
 }
 
+/// From a profile with probes, as `profile` takes it by default, if there is one.
 fn profile_collection_ns(traced: &TracedLaunch) -> Option<f64> {
     (recorded::profiles().iter())
         .filter(|recorded| recorded.set == traced.set)
         .flat_map(|recorded| &recorded.profile.launches)
         .filter(|launch| traced.is([&traced.set, &launch.workload, &launch.kernel, &launch.size]))
-        .find_map(|launch| launch.collection_ns)
+        .filter(|launch| launch.collection_ns.is_some())
+        .min_by_key(|launch| launch.probes.is_empty())?
+        .collection_ns
 }
 
 /// Ours in the registry's order, and then the simulators from the lighter to the heavier.
