@@ -183,7 +183,7 @@ fn every_published_case_has_a_manifest() {
     let published = recorded::times()
         .iter()
         .filter(|time| time.truth == recorded::TruthKind::Published);
-    // Kernel Tuner builds those, with the parameters in `published/autotune.csv`.
+    // Kernel Tuner builds those, with the parameters in `programs/autotune.csv`.
     for time in published.filter(|time| time.set != "autotune") {
         assert!(known.contains(&(&time.set, &time.workload)), "{time:?}");
     }

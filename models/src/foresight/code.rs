@@ -34,6 +34,8 @@ const OVERHEAD: [Class; 2] = [Class::Constant, Class::Other];
 const MAX_UNLIKENESS: f64 = 0.3;
 /// A class with less than this share of the code is as likely to lie off the hot path as on it.
 const RARE: f64 = 0.005;
+/// What each thread can have while an SM holds 32 warps.
+pub(super) const FULL_SM_REGISTERS: u32 = 64;
 /// Stacks within this factor hold the same arrays, or about the same spills.
 const SAME_STACK: f64 = 1.15;
 /// The same for spills that are counted in the code alone.
@@ -73,7 +75,7 @@ pub(super) struct Builds<'a> {
     /// What is usual for a generation that has constants as operands where the source loads them, or
     /// the other way round.
     usual: Option<Build>,
-    /// What another compiler may make of a launch that spills.
+    /// The best that another compiler may make of a launch that spills.
     unspilled: Option<Build>,
 }
 
@@ -102,13 +104,18 @@ impl<'a> Builds<'a> {
             let overhead = is_other.then_some(overhead);
             (Some(code) != profiled).then(|| own.with_code(c, &measured, source, code, overhead))
         };
+        let unspilled = || {
+            let mut build = usual.respilled(c, &measured, Spills::default());
+            let registers = &mut build.kernel.work.block.registers_per_thread;
+            *registers = FULL_SM_REGISTERS.min(*registers);
+            build
+        };
         Self {
             codes,
             source: Some(capability),
             usual: Some(usual),
             builds: codes.iter().map(build).collect(),
-            unspilled: (measured.loads > RARE * own.kernel.loads)
-                .then(|| usual.respilled(c, &measured, Spills::default())),
+            unspilled: (measured.loads > RARE * own.kernel.loads).then(unspilled),
         }
     }
 

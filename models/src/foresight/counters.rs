@@ -1,7 +1,8 @@
 //! A launch's counters on the target: those that were measured, moved as its traffic and its
 //! resident blocks do.
 
-use super::launch::{Calibrated, Setting};
+use super::launch::Calibrated;
+use super::setting::Setting;
 use crate::counters::{Counter, Counters};
 use crate::gpu::Gpu;
 use crate::quantity::Bytes;

@@ -1,7 +1,8 @@
 //! The stall stack on source and target.
 
-use super::launch::{Calibrated, Setting};
+use super::launch::Calibrated;
 use super::network::{Group, PerStation};
+use super::setting::Setting;
 use crate::model::{Explanation, Stall, Treatment};
 use crate::quantity::Ns;
 

@@ -1,8 +1,9 @@
 //! GEMMs on another card, where a library would not launch the kernel that was profiled.
 
 use super::kernel::{Matrix, TILE_BYTES};
-use super::launch::{Calibrated, Setting};
+use super::launch::Calibrated;
 use super::network::{Group, Station};
+use super::setting::Setting;
 use crate::gpu::{Gpu, Parameters};
 use crate::quantity::{Gbps, Ns};
 

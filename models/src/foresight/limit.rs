@@ -1,7 +1,8 @@
 //! A launch's time on a target, what limits it there, and the time if that were faster.
 
-use super::launch::{Body, Calibrated, Setting};
+use super::launch::{Body, Calibrated};
 use super::network::{Group, Station};
+use super::setting::Setting;
 use crate::gpu::Gpu;
 use crate::model::{Prediction, Refusal, Target};
 use crate::quantity::Ns;

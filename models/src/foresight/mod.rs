@@ -22,6 +22,7 @@ mod placement;
 mod probes;
 mod queueing;
 mod rough;
+mod setting;
 mod stalls;
 mod tail;
 mod uncertainty;

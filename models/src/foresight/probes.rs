@@ -5,8 +5,9 @@
 //! probes' times and still the launch's own. That is the most likely set under Gaussian priors, which
 //! a few steps of Gauss and Newton's method find.
 
-use super::launch::{Calibrated, Setting};
+use super::launch::Calibrated;
 use super::network::Group;
+use super::setting::Setting;
 use super::tail::Tail;
 use crate::profile::{Probe, Smaller};
 use crate::quantity::Ns;

@@ -3,14 +3,13 @@
 //! The logarithm of its ends' ratio to the prediction is a weighted sum of the ways in which the prediction reaches
 //! beyond what was measured. The weights are fitted to cross-validated errors.
 
+use super::code::FULL_SM_REGISTERS;
 use super::fitted::Extrapolation;
-use super::launch::{Body, Calibrated, Setting};
+use super::launch::{Body, Calibrated};
 use super::network::{Group, Station};
+use super::setting::Setting;
 use crate::gpu::Gpu;
 use crate::gpu::catalog::NINE;
-
-/// What each thread can have while an SM holds 32 warps.
-const FULL_SM_REGISTERS: f64 = 64.0;
 
 /// Near |ln ratio| for a small change, and never above 2.
 fn distance(a: f64, b: f64) -> f64 {
@@ -49,7 +48,7 @@ impl Calibrated<'_> {
         let unseen_code = architecture * f64::from(!has_code);
         // Compilers agree on the few registers that a full SM leaves a thread, and on little beyond.
         let registers = f64::from(self.kernel.work.block.registers_per_thread);
-        let many_registers = (registers / FULL_SM_REGISTERS - 1.0).clamp(0.0, 1.0);
+        let many_registers = (registers / f64::from(FULL_SM_REGISTERS) - 1.0).clamp(0.0, 1.0);
         [
             1.0,
             change,

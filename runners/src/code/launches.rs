@@ -105,10 +105,10 @@ fn named_as<'a>(name: &str, kernels: &'a [Kernel]) -> Vec<&'a Kernel> {
         let name = demangle(name);
         words(name.rfind(">(").map_or(&name, |end| &name[..end]))
     };
-    let keys: [&dyn Fn(&str) -> Vec<String>; 4] =
-        [&|name| vec![name.into()], &words, &template, &|name| {
-            vec![function_name(name)]
-        }];
+    type Key<'a> = &'a dyn Fn(&str) -> Vec<String>;
+    let keys: [Key; 4] = [&|name| vec![name.into()], &words, &template, &|name| {
+        vec![function_name(name)]
+    }];
     // A mangled name is exact.
     let keys = &keys[..if name.starts_with("_Z") {
         1

@@ -17,9 +17,12 @@ const ALIKE: [(Metric, f64); 4] = [
     (Metric::DurationNs, 1.25),
 ];
 
-/// Launches by set, workload and size, and then by source GPU, tag and profile.
+/// Launches by set, workload and size.
 #[derive(Default)]
-pub(super) struct Index<'a>(HashMap<[&'a str; 3], BTreeMap<([&'a str; 2], usize), Launches<'a>>>);
+pub(super) struct Index<'a>(HashMap<[&'a str; 3], BySource<'a>>);
+
+/// By source GPU and tag, and then by profile.
+type BySource<'a> = BTreeMap<([&'a str; 2], usize), Launches<'a>>;
 
 /// One workload's launches at one size in one profile. An application's export has thousands.
 #[derive(Default)]
