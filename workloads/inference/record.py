@@ -75,7 +75,11 @@ def times(folder: Path, jobs: list[str]) -> None:
         with torch.cuda.stream(stream):
             for job in jobs:
                 batch = batch_of(weights, job)
-                record(partial(batch.generate, batch.capture()), REPEATS if sms == "all" else 1, folder / f"llama-{job}-{sms}")
+                record(
+                    partial(batch.generate, batch.capture()),
+                    REPEATS if sms == "all" else 1,
+                    folder / f"llama-{job}-{sms}",
+                )
             if sms == "all":
                 batch = batch_of(weights, EAGER_JOB)
                 batch.generate(batch.decode)

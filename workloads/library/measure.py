@@ -57,7 +57,9 @@ def persisting_stream(filler: torch.Tensor) -> torch.cuda.Stream:
     window.base_ptr, window.num_bytes, window.hitRatio = filler.data_ptr(), filler.nbytes, 1.0
     window.hitProp = driver.CUaccessProperty.CU_ACCESS_PROPERTY_PERSISTING
     stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
-    checked(driver.cuStreamSetAttribute(stream, driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, value))
+    checked(
+        driver.cuStreamSetAttribute(stream, driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, value)
+    )
     return torch.cuda.ExternalStream(int(stream))
 
 
