@@ -50,16 +50,13 @@ fn a_launch_on_its_own_card_takes_its_measured_time_at_any_lock() {
 
 #[test]
 fn an_unknown_card_and_a_mig_instance_predict_as_their_full_descriptions_do() {
-    assert_near(
-        time_ns("predict a2000-locked.csv --gpu a100"),
-        107_944.0,
-        0.02,
-    );
-    assert_near(
-        time_ns("predict mig64.profile.gz --gpu h100"),
-        93_586.0,
-        0.01,
-    );
+    for (command, source) in [
+        ("predict a2000-locked.csv --gpu a100", "rtxa2000.toml"),
+        ("predict mig64.profile.gz --gpu h100", "mig64.toml"),
+    ] {
+        let described_ns = time_ns(&format!("{command} --source {source}"));
+        assert_near(time_ns(command), described_ns, 0.01);
+    }
 }
 
 #[test]
