@@ -77,7 +77,7 @@ fn a_launch_that_cannot_wait_is_replayed_from_restored_memory_and_cold_caches_be
     assert_eq!(run.status, Some(0), "{}", run.said);
     let pass = "[pass][foresight_flush][start][plain][stop][restore]";
     let timed = "[foresight_flush][plain][restore]";
-    let steps = format!("\n[save]{pass}{pass}{timed}[free][plain][plain][clustered]");
+    let steps = format!("\n[save]{pass}{pass}{timed}[restore][free][plain][plain][clustered]");
     assert!(run.said.contains(&steps), "{}", run.said);
     assert!(
         run.said
