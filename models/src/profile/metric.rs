@@ -138,7 +138,6 @@ metrics! {
     Optional GlobalStoreRequests = "l1tex__t_requests_pipe_lsu_mem_global_op_st.sum",
     Optional LocalLoadRequests = "l1tex__t_requests_pipe_lsu_mem_local_op_ld.sum",
     Optional LocalStoreRequests = "l1tex__t_requests_pipe_lsu_mem_local_op_st.sum",
-    Optional LocalLoadSectors = "l1tex__t_sectors_pipe_lsu_mem_local_op_ld.sum",
     Optional PortRequestsPct = "l1tex__m_l1tex2xbar_req_cycles_active.avg.pct_of_peak_sustained_elapsed",
     Optional PortReadPct = "l1tex__m_xbar2l1tex_read_sectors.avg.pct_of_peak_sustained_elapsed",
     Optional PortReadBytes = "l1tex__m_xbar2l1tex_read_bytes.sum",
