@@ -13,6 +13,8 @@ enum EngineName {
     /// Today's vLLM, and engines like it, whose host works while the GPU runs.
     #[default]
     Vllm,
+    /// SGLang, which also stops decoding while it has prompts.
+    Sglang,
     /// The engines of 2024, whose host holds up each pass.
     #[value(name = "vllm-2024")]
     Vllm2024,
@@ -28,8 +30,8 @@ pub(crate) struct EngineFlags {
     /// The type of the KV cache [default: the checkpoint's, or else bf16].
     #[arg(long, value_name = "TYPE")]
     kv_dtype: Option<DataType>,
-    /// Whose host costs are added.
-    #[arg(long, value_enum, default_value_t, conflicts_with = "no_host")]
+    /// Whose scheduling and host costs are taken.
+    #[arg(long, value_enum, default_value_t)]
     engine: EngineName,
     /// Leave out the host's time altogether.
     #[arg(long)]
@@ -74,8 +76,8 @@ pub(crate) struct JobFlags {
 /// How requests come to a server in a steady state.
 #[derive(Clone, Copy)]
 pub(crate) enum Steady {
-    Clients(u32),
-    PerSecond(f64),
+    Clients { count: u32, spread: f64 },
+    Rate { per_second: f64, spread: f64 },
 }
 
 pub(crate) fn tokens() -> impl clap::builder::TypedValueParser<Value = u32> {
@@ -94,6 +96,14 @@ pub(crate) fn positive(text: &str) -> Result<f64, &'static str> {
     value.ok_or("give a number above zero")
 }
 
+pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
+    let value = text
+        .parse()
+        .ok()
+        .filter(|value| (0.0..=1.0).contains(value));
+    value.ok_or("give a share from 0 to 1")
+}
+
 impl EngineFlags {
     /// The engine. `decoder` gets the types that it is served in.
     pub(crate) fn read(&self, decoder: &mut Decoder) -> Engine {
@@ -103,9 +113,10 @@ impl EngineFlags {
         let mut engine = Engine::default();
         engine.memory_share = self.memory_share;
         engine.chunk_tokens = self.chunk;
+        engine.prefills_first = matches!(self.engine, EngineName::Sglang);
         engine.host = match self.engine {
             _ if self.no_host => HostCosts::HIDDEN,
-            EngineName::Vllm => HostCosts::VLLM,
+            EngineName::Vllm | EngineName::Sglang => HostCosts::VLLM,
             EngineName::Vllm2024 => HostCosts::FITTED,
         };
         engine
@@ -141,11 +152,11 @@ impl JobFlags {
             self.batch.or(usual_batch),
         ) {
             (Some(path), ..) => (read_requests(path)?, engine.max_batch),
-            (_, Some(Steady::Clients(count)), Some(mean), _) => {
-                (Traffic::concurrent(count, mean), count)
+            (_, Some(Steady::Clients { count, spread }), Some(mean), _) => {
+                (Traffic::concurrent(count, mean, spread), count)
             }
-            (_, Some(Steady::PerSecond(rate)), Some(mean), _) => {
-                (Traffic::at_rate(rate, mean), engine.max_batch)
+            (_, Some(Steady::Rate { per_second, spread }), Some(mean), _) => {
+                (Traffic::at_rate(per_second, mean, spread), engine.max_batch)
             }
             (_, None, Some(request), Some(batch)) => {
                 (Traffic::at_once(vec![request; batch as usize]), batch)

@@ -120,7 +120,7 @@ impl Service<'_> {
         let (mut engine, mut loads) = (self.engine, Vec::new());
         for concurrency in CONCURRENCIES {
             (engine.layout, engine.max_batch) = (layout, concurrency);
-            let traffic = Traffic::concurrent(concurrency, self.request);
+            let traffic = Traffic::concurrent(concurrency, self.request, Traffic::SPREAD);
             let (schedule, latency) = match Schedule::serve(self.decoder, &traffic, &engine, rates)
             {
                 Err(LlmError::DoesNotFit(_)) => break,

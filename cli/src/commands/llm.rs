@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use foresight_models::gpu::{Clocks, Setting, catalog};
 use foresight_models::llm::{
-    Decoder, Distribution, Estimate, Latency, LlmError, Memory, Operator, Phase, Schedule,
+    Decoder, Distribution, Estimate, Latency, LlmError, Memory, Operator, Phase, Schedule, Traffic,
 };
 use foresight_models::model::Target;
 use foresight_reports::Table;
@@ -14,7 +14,7 @@ use foresight_workloads::recorded::inference;
 use serde_json::{Value, json};
 
 use crate::Outcome;
-use crate::job::{JobFlags, Steady, batch, positive};
+use crate::job::{JobFlags, Steady, batch, positive, share};
 use crate::output::{Format, Print, significant};
 
 /// What only a job with an end has.
@@ -83,18 +83,27 @@ pub(crate) struct Args {
     #[arg(long)]
     explain: bool,
     /// Put a server under the load of this many clients, each of which always has a request open.
-    #[arg(long, value_name = "N", value_parser = batch(), requires_all = ["prompt", "output"], conflicts_with_all = ["rate", "requests"])]
+    #[arg(long, value_name = "N", value_parser = batch(), group = "steady", requires_all = ["prompt", "output"], conflicts_with = "requests")]
     concurrency: Option<u32>,
     /// Put a server under the load of this many requests a second, which come at random.
-    #[arg(long, value_name = "R", value_parser = positive, requires_all = ["prompt", "output"], conflicts_with = "requests")]
+    #[arg(long, value_name = "R", value_parser = positive, group = "steady", requires_all = ["prompt", "output"], conflicts_with = "requests")]
     rate: Option<f64>,
+    /// The share by which outputs under such a load vary either way; 0 for a benchmark's equal ones.
+    #[arg(long, value_name = "SHARE", value_parser = share, default_value_t = Traffic::SPREAD, requires = "steady")]
+    spread: f64,
     #[command(flatten)]
     job: JobFlags,
 }
 
 pub(crate) fn run(args: &Args, format: Format) -> Outcome {
     let mut decoder = Decoder::from_file(&args.config)?;
-    let steady = (args.concurrency.map(Steady::Clients)).or(args.rate.map(Steady::PerSecond));
+    let spread = args.spread;
+    let clients = args
+        .concurrency
+        .map(|count| Steady::Clients { count, spread });
+    let steady = clients.or(args
+        .rate
+        .map(|per_second| Steady::Rate { per_second, spread }));
     let (traffic, engine) = args.job.read(&mut decoder, steady, None)?;
     let operators = inference::library().prepare()?;
     let middle = match (steady, traffic.is_load()) {

@@ -14,6 +14,8 @@ pub struct Engine {
     pub max_batch: u32,
     /// The most prompt tokens in one forward pass.
     pub chunk_tokens: u32,
+    /// Whether prompts hold up decoding under load, as in SGLang. Otherwise they share its passes.
+    pub prefills_first: bool,
     /// What its host adds to each pass.
     pub host: HostCosts,
     /// How the model is spread over GPUs.
@@ -27,6 +29,7 @@ impl Default for Engine {
             memory_share: 0.9,
             max_batch: 256,
             chunk_tokens: 8192,
+            prefills_first: false,
             host: HostCosts::VLLM,
             layout: Layout::default(),
         }
@@ -71,16 +74,41 @@ pub struct HostCosts {
     /// The time to launch one layer of a pass with prompts in it, which is in no CUDA graph. The GPU
     /// runs meanwhile, so this only bounds a short pass.
     pub prompt_layer_ns: f64,
-    /// What a request under load spends outside the engine's passes before its first token.
-    pub front_end_ns: f64,
+    /// What a request under load spends outside the passes that serve it, before its first token.
+    pub front_end: FrontEnd,
+}
+
+/// The server's work on a request before the engine's, and on its first token after.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct FrontEnd {
+    /// For each request.
+    pub request_ns: f64,
+    /// For each token of its prompt, which is parsed, tokenised and sent to the engine.
+    pub token_ns: f64,
+    /// The passes that it waits out: the one that runs, the one that is settled already, and those
+    /// while its token is handed back.
+    pub passes: f64,
+}
+
+impl FrontEnd {
+    /// The time for a prompt, while a pass takes `pass_ns`.
+    pub fn time_ns(&self, prompt_tokens: u32, pass_ns: f64) -> f64 {
+        self.request_ns + f64::from(prompt_tokens) * self.token_ns + self.passes * pass_ns
+    }
 }
 
 impl HostCosts {
-    /// vLLM 0.20, which prepares a pass while the last one runs. A layer's launch is from our prefill
-    /// of 128 tokens on an H200, and the front end's time is about what published TTFTs at a light load leave.
+    /// Today's vLLM, which prepares a pass while the last one runs. A layer's launch is from our prefill
+    /// of 128 tokens on an H200. The others are fitted to published times under load, by the test
+    /// `serving` of the crate `foresight-validation`.
     pub const VLLM: Self = Self {
+        request_ns: 11e3,
         prompt_layer_ns: 0.4e6,
-        front_end_ns: 30e6,
+        front_end: FrontEnd {
+            request_ns: 8e6,
+            token_ns: 6.8e3,
+            passes: 3.3,
+        },
         ..Self::HIDDEN
     };
 
@@ -98,6 +126,10 @@ impl HostCosts {
         request_ns: 0.0,
         cached_token_ns: 0.0,
         prompt_layer_ns: 0.0,
-        front_end_ns: 0.0,
+        front_end: FrontEnd {
+            request_ns: 0.0,
+            token_ns: 0.0,
+            passes: 0.0,
+        },
     };
 }

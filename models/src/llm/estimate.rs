@@ -158,7 +158,7 @@ impl Schedule {
             rates.parameters.dram_gib,
             &pass_ns,
         )?;
-        let latency = Latency::of(&schedule.log, traffic, engine.host.front_end_ns);
+        let latency = Latency::of(&schedule.log, traffic, &engine.host.front_end);
         Ok((schedule, latency))
     }
 

@@ -1,6 +1,7 @@
 //! What the users of a server wait for.
 
-use super::server::Log;
+use super::FrontEnd;
+use super::server::{Log, Served};
 use super::traffic::{Arrivals, Traffic};
 
 /// A sample of a steady rate that leaves more than this share waiting has no steady state.
@@ -44,8 +45,7 @@ pub struct Latency {
 }
 
 impl Latency {
-    /// `front_end_ns` is what a request spends outside the engine before its first token.
-    pub(super) fn of(log: &Log, traffic: &Traffic, front_end_ns: f64) -> Self {
+    pub(super) fn of(log: &Log, traffic: &Traffic, front_end: &FrontEnd) -> Self {
         let (counted, is_overloaded) = match &traffic.arrivals {
             Arrivals::At {
                 times_ns,
@@ -63,14 +63,17 @@ impl Latency {
         let served = || {
             (log.served.iter()).filter(|one| !is_overloaded && counted.contains(&one.arrival_ns))
         };
-        let longer = served().filter(|one| one.output_tokens > 1);
-        let tpot = Distribution::of(
-            longer.map(|one| (one.last_ns - one.first_ns) / f64::from(one.output_tokens - 1)),
-        );
-        // While one pass runs the next is already settled, so a new request waits out both.
-        let outside_ns = front_end_ns + tpot.map_or(0.0, |tpot| tpot.mean_ns);
+        let longer = served().filter(|one| one.request.output_tokens > 1);
+        let tpot =
+            Distribution::of(longer.map(|one| {
+                (one.last_ns - one.first_ns) / f64::from(one.request.output_tokens - 1)
+            }));
+        let pass_ns = tpot.map_or(0.0, |tpot| tpot.mean_ns);
+        let ttft_ns = |one: &Served| {
+            one.first_ns - one.arrival_ns + front_end.time_ns(one.request.prompt_tokens, pass_ns)
+        };
         Self {
-            ttft: Distribution::of(served().map(|one| one.first_ns - one.arrival_ns + outside_ns)),
+            ttft: Distribution::of(served().map(ttft_ns)),
             tpot,
             is_overloaded,
         }

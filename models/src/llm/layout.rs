@@ -90,8 +90,8 @@ impl Layout {
     }
 }
 
-/// The link between GPUs. Its figures are from the published times of vLLM's all-reduce on eight
-/// kinds of card (ai-dynamo/aiconfigurator 095f58a5).
+/// The link between GPUs. Its figures are from the published times of the engines' all-reduces
+/// on eight kinds of card (ai-dynamo/aiconfigurator 095f58a5).
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Link {
     NvLink { gbps: f64 },
@@ -108,15 +108,19 @@ impl Link {
         }
     }
 
-    /// Each of the `ranks` sends and receives 2 (ranks − 1) / ranks of the `bytes`.
+    /// In a ring, each of the `ranks` sends and receives 2 (ranks − 1) / ranks of the `bytes`.
     pub(super) fn all_reduce_ns(self, bytes: f64, ranks: u32) -> f64 {
-        let (latency_ns, gbps) = match (self, ranks) {
-            (_, ..=1) => return 0.0,
-            (Self::NvLink { gbps }, _) => (6e3, 0.68 * gbps),
-            (Self::Pcie { gbps }, 2) => (6e3, 0.6 * gbps),
-            // More than a pair go round a ring, through the host.
-            (Self::Pcie { gbps }, _) => (3.5e3 * f64::from(ranks), 0.4 * gbps),
-        };
-        latency_ns + 2.0 * bytes * (1.0 - f64::from(ranks).recip()) / gbps
+        let others = f64::from(ranks) - 1.0;
+        let ring_ns = |gbps: f64| 2.0 * bytes * others / f64::from(ranks) / gbps;
+        match (self, ranks) {
+            (_, ..=1) => 0.0,
+            // An engine's own kernel starts sooner, but reads all of every other rank's bytes.
+            (Self::NvLink { gbps }, _) => {
+                (4.65e3 + bytes * others / (0.57 * gbps)).min(17e3 + ring_ns(0.67 * gbps))
+            }
+            (Self::Pcie { gbps }, 2) => 6e3 + ring_ns(0.6 * gbps),
+            // More than a pair go through the host.
+            (Self::Pcie { gbps }, _) => 3.5e3 * f64::from(ranks) + ring_ns(0.4 * gbps),
+        }
     }
 }

@@ -46,8 +46,8 @@ const STEADY_SLOWDOWN: f64 = 1.08;
 /// Each operator's profile, as `WORKLOAD` or `WORKLOAD/KERNEL`, in the order of [`Operator`]. After
 /// a change here, `validate` gives the new [`HostCosts::FITTED`](super::HostCosts::FITTED).
 ///
-/// A plain stream stands in for skinny GEMMs and decode attention. Each card's library has its
-/// own kernels for those, which read at the speed of DRAM.
+/// Each card's library has its own kernels for attention and skinny GEMMs, which no profile of
+/// another card's shows. They multiply at the speed of a large GEMM, and read at that of a plain stream.
 const STAND_INS: [(Operator, &str, Measure); 7] = [
     (
         Operator::Gemm,
@@ -57,7 +57,7 @@ const STAND_INS: [(Operator, &str, Measure); 7] = [
     (Operator::Weights, "add-32768x1600", Measure::ReadBytes),
     (
         Operator::Attention,
-        "attention-cudnn-4096-causal",
+        "gemm-bf16-8192x14336x4096",
         Measure::TensorFlops,
     ),
     (Operator::KvCache, "add-32768x1600", Measure::ReadBytes),
@@ -213,6 +213,7 @@ impl Operators<'_> {
         let mut rates = Rates {
             operators: [Rate::default(); OPERATORS],
             parameters: *p,
+            sm_cycle_ns: 1e3 / (f64::from(p.sm_count) * target.gpu.clock_mhz(target.clocks)),
         };
         for (rate, (stand_in, predictor)) in rates.operators.iter_mut().zip(&self.0) {
             let predicted = predictor
@@ -236,6 +237,8 @@ impl Operators<'_> {
 pub struct Rates {
     pub(super) operators: [Rate; OPERATORS],
     pub(super) parameters: Parameters,
+    /// The time of one SM's cycle of work, when all SMs share the work.
+    pub(super) sm_cycle_ns: f64,
 }
 
 #[derive(Debug, Clone, Copy, Default)]

@@ -8,6 +8,7 @@ mod config;
 mod decoder;
 mod engine;
 mod estimate;
+mod kernels;
 mod latency;
 mod layout;
 mod library;
@@ -18,7 +19,7 @@ mod server;
 mod traffic;
 
 pub use decoder::Decoder;
-pub use engine::{Engine, HostCosts};
+pub use engine::{Engine, FrontEnd, HostCosts};
 pub use estimate::{Estimate, Phase};
 pub use latency::{Distribution, Latency};
 pub use layout::Layout;

@@ -33,37 +33,16 @@ impl DataType {
         }
     }
 
-    /// The tensor cores' rate for it, if they multiply it as it is.
-    fn rate(self, p: &Parameters) -> Option<f64> {
+    /// The tensor cores' rate for it over that for 16 bits. There is none if it must be widened.
+    pub(super) fn speed(self, p: &Parameters) -> Option<f64> {
         let rate = match self {
-            Self::Bf16 => p.tensor_fp16_flops,
+            Self::Bf16 => return Some(1.0),
             Self::Fp8 => p.tensor_fp8_flops,
             Self::Int8 => p.tensor_int8_ops,
             Self::Fp4 => p.tensor_fp4_flops,
             Self::Int4 => 0.0,
         };
-        (rate > 0.0).then_some(rate)
-    }
-
-    /// The bytes of 16-bit weights that a GEMM streams in the time of one of these. In vLLM's kernels
-    /// (ai-dynamo/aiconfigurator 095f58a5), scales and unpacking keep narrow ones from DRAM's speed.
-    pub(super) fn streamed_bytes(self, p: &Parameters) -> f64 {
-        let slowdown = match (self, self.rate(p)) {
-            (Self::Bf16, _) => 1.0,
-            (Self::Fp4 | Self::Int4, None) => 1.6,
-            _ => 1.2,
-        };
-        self.bytes() * slowdown
-    }
-
-    /// A large GEMM's speed over that of one in 16 bits. The same kernels gain 1.8 from tensor cores
-    /// that are twice as fast. Widening the weights is assumed to cost a fifth.
-    pub(super) fn speed(self, p: &Parameters) -> f64 {
-        match self.rate(p) {
-            _ if self == Self::Bf16 => 1.0,
-            Some(rate) => (rate / p.tensor_fp16_flops.max(1.0)).powf(0.85),
-            None => 0.8,
-        }
+        (rate > 0.0).then(|| rate / p.tensor_fp16_flops.max(1.0))
     }
 }
 

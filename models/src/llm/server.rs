@@ -1,14 +1,14 @@
 //! Continuous batching: which tokens each forward pass takes.
 //!
 //! Requests are admitted in order while the KV cache has room, and prompts are cut into chunks.
-//! Under load a pass has a token of each decoding request and then a chunk; a batch job prefills
-//! first. When the cache is full, the newest request is pre-empted, and later prefilled again.
+//! Under load a pass has a token of each decoding request and then a chunk; a batch job and some
+//! engines prefill first. When the cache is full, the newest request is pre-empted, and later prefilled again.
 
 use std::collections::VecDeque;
 
 use super::pass::{Pass, Stretch};
 use super::traffic::{Arrivals, Traffic};
-use super::{Decoder, Engine, LlmError};
+use super::{Decoder, Engine, LlmError, Request};
 
 /// The cache is dealt out in blocks of 16 tokens, of which a request's last is on average half full.
 pub(super) const SLACK_TOKENS: u64 = 8;
@@ -23,7 +23,7 @@ pub(super) struct Served {
     pub arrival_ns: f64,
     pub first_ns: f64,
     pub last_ns: f64,
-    pub output_tokens: u32,
+    pub request: Request,
 }
 
 /// What a server did.
@@ -130,7 +130,7 @@ impl<'a> Server<'a> {
                     arrival_ns,
                     first_ns: 0.0,
                     last_ns: 0.0,
-                    output_tokens: request.output_tokens,
+                    request,
                 },
             });
             self.sent += 1;
@@ -170,7 +170,8 @@ impl<'a> Server<'a> {
     /// One pass with prompts in it, or else as many decode passes as go by with no change.
     fn step(&mut self) {
         let has_prompts = |server: &Self| server.running.iter().any(|one| one.to_prefill > 0);
-        let decodes = self.traffic.is_load() || !has_prompts(self);
+        let is_mixed = self.traffic.is_load() && !self.engine.prefills_first;
+        let decodes = is_mixed || !has_prompts(self);
         // One request alone always has room.
         while decodes && self.running.len() > 1 && self.used_tokens(1) > self.capacity {
             let newest = self.running.pop().map(|one| Sequence {
@@ -220,7 +221,7 @@ impl<'a> Server<'a> {
         let mut first_tokens = 0.0;
         for index in gets_token {
             let one = &mut self.running[index];
-            if one.to_generate == one.times.output_tokens {
+            if one.to_generate == one.times.request.output_tokens {
                 one.times.first_ns = self.now_ns;
                 first_tokens += 1.0;
             }

@@ -9,8 +9,6 @@ use super::LlmError;
 const REQUESTS_A_CLIENT: usize = 10;
 /// The requests that stand for a steady rate.
 const REQUESTS_AT_A_RATE: usize = 4000;
-/// Outputs under load vary by this share either way. Equal ones would keep clients in step for ever.
-const OUTPUT_SPREAD: f64 = 0.1;
 
 /// The lengths of one request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,8 +30,9 @@ impl Request {
         u64::from(self.prompt_tokens) + u64::from(self.output_tokens)
     }
 
-    fn varied(self, count: usize, random: &mut ChaCha8Rng) -> Vec<Self> {
-        let most = (f64::from(self.output_tokens) * OUTPUT_SPREAD) as u32;
+    fn varied(self, count: usize, spread: f64, random: &mut ChaCha8Rng) -> Vec<Self> {
+        let most =
+            (f64::from(self.output_tokens.saturating_sub(1)) * spread.clamp(0.0, 1.0)) as u32;
         let pair = |_| {
             let change = random.random_range(0..=most);
             let longer =
@@ -67,6 +66,10 @@ pub(super) enum Arrivals {
 }
 
 impl Traffic {
+    /// The share by which outputs under load usually vary either way. Equal ones keep clients in
+    /// step for ever, as only a benchmark's are.
+    pub const SPREAD: f64 = 0.1;
+
     /// A batch job: all wait from the start.
     pub fn at_once(requests: Vec<Request>) -> Self {
         Self {
@@ -93,11 +96,13 @@ impl Traffic {
     }
 
     /// `clients` that start together, and each send ten requests like `mean`, one after another.
-    pub fn concurrent(clients: u32, mean: Request) -> Self {
+    /// The outputs vary by the share `spread`.
+    pub fn concurrent(clients: u32, mean: Request, spread: f64) -> Self {
         let count = clients as usize * REQUESTS_A_CLIENT;
         Self {
             requests: mean.varied(
                 count.min(Request::MAX_COUNT),
+                spread,
                 &mut ChaCha8Rng::seed_from_u64(0),
             ),
             arrivals: Arrivals::Clients(clients as usize),
@@ -105,7 +110,7 @@ impl Traffic {
     }
 
     /// Requests like `mean` that come at random, `per_second` of them on average.
-    pub fn at_rate(per_second: f64, mean: Request) -> Self {
+    pub fn at_rate(per_second: f64, mean: Request, spread: f64) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(0);
         // A Poisson process of a known count is so many even draws.
         let span_ns = REQUESTS_AT_A_RATE as f64 / per_second * 1e9;
@@ -113,7 +118,7 @@ impl Traffic {
             Vec::from_iter((0..REQUESTS_AT_A_RATE).map(|_| random.random::<f64>() * span_ns));
         times_ns.sort_by(f64::total_cmp);
         Self {
-            requests: mean.varied(REQUESTS_AT_A_RATE, &mut random),
+            requests: mean.varied(REQUESTS_AT_A_RATE, spread, &mut random),
             arrivals: Arrivals::At {
                 times_ns,
                 is_sample: true,

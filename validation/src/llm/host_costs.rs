@@ -1,7 +1,7 @@
 //! The host costs with the least mean relative error.
 
 use foresight_models::llm::{Estimate, HostCosts};
-use nalgebra::{Matrix3, Vector3};
+use nalgebra::{SMatrix, SVector, Vector3};
 
 const ROUNDS: usize = 50;
 /// Errors under this weigh alike, which keeps the weights finite.
@@ -27,9 +27,11 @@ pub(super) fn fit<'a>(jobs: impl Iterator<Item = (&'a Estimate, f64)>) -> HostCo
 
 /// The `x` with the least Σ |a·x − b|, by least squares that are weighted by their last errors.
 /// It is zero if the equations do not determine it.
-fn least_deviations(equations: &[(Vector3<f64>, f64)]) -> Vector3<f64> {
-    (0..ROUNDS).fold(Vector3::zeros(), |x, _| {
-        let (mut normal, mut right) = (Matrix3::zeros(), Vector3::zeros());
+pub(crate) fn least_deviations<const N: usize>(
+    equations: &[(SVector<f64, N>, f64)],
+) -> SVector<f64, N> {
+    (0..ROUNDS).fold(SVector::zeros(), |x, _| {
+        let (mut normal, mut right) = (SMatrix::<f64, N, N>::zeros(), SVector::zeros());
         for (a, b) in equations {
             let weighted = a / (a.dot(&x) - b).abs().max(SMALL_ERROR);
             normal += weighted * a.transpose();

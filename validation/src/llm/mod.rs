@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 use foresight_models::llm::HostCosts;
 use rayon::prelude::*;
 
+#[cfg(test)]
+pub(crate) use host_costs::least_deviations;
 use job::Input;
 pub(crate) use job::{LlmCase, RUNS_SET, SET, embedded};
 

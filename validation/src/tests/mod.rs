@@ -9,4 +9,5 @@ mod merge;
 mod properties;
 mod report;
 mod rules;
+mod serving;
 mod statistics;
