@@ -17,7 +17,13 @@ use serde::Serialize;
 const FLOOR: (&str, &str) = ("fp8gemm", "h100");
 
 /// Sets that count in no figure of the nine: those that are there for other cards, and whole networks.
-pub(crate) const SETS_APART: [&str; 4] = ["autotune", "bf16gemm", "kernelbench", "networks"];
+pub(crate) const SETS_APART: [&str; 5] = [
+    "autotune",
+    "bf16gemm",
+    "kernelbench",
+    "ncu-samples",
+    "networks",
+];
 
 /// How results name a profile's card: `h200`, or `h200.32-sms` for a further profile from it.
 pub(crate) fn source_name(gpu: &Gpu, tag: &str) -> String {

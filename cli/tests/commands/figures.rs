@@ -28,7 +28,7 @@ static RUN: LazyLock<Validation> = LazyLock::new(|| {
 static OTHER_CARDS: LazyLock<Validation> = LazyLock::new(|| {
     let timed = |gpu: &&Gpu| recorded::times().iter().any(|time| time.gpu == gpu.name);
     let others = (catalog::all().iter()).filter(|gpu| !catalog::NINE.contains(&&*gpu.name));
-    let sets = ["autotune", "bf16gemm", "kernelbench"].map(String::from);
+    let sets = ["autotune", "bf16gemm", "kernelbench", "ncu-samples"].map(String::from);
     let selection = Selection::new(others.filter(timed).cloned().collect(), &sets).unwrap();
     Request::new(selection, Roster::built_in())
         .run(&|_, _| {})

@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 use foresight_models::gpu::{Clocks, Gpu, catalog};
 use foresight_models::profile::Profile;
 
+/// The set that NVIDIA profiled, under ncu's clock lock.
+const LOCKED_SET: &str = "ncu-samples";
+
 /// Launches of one set's workloads.
 #[derive(Debug, Clone)]
 pub struct RecordedProfile {
@@ -14,7 +17,7 @@ pub struct RecordedProfile {
     pub source: Gpu,
     /// Empty for the set's own profile from that card. A further one says here what tells it apart.
     pub tag: String,
-    /// How the card's clock was governed, if that is known. Embedded profiles are at boost clocks.
+    /// How the card's clock was governed, if that is known. Ours are at boost clocks.
     pub clocks: Option<Clocks>,
     /// Each launch names its workload.
     pub profile: Profile,
@@ -41,7 +44,11 @@ fn read(path: &str, bytes: &[u8]) -> Result<RecordedProfile, Box<dyn std::error:
         set: set.into(),
         source: catalog::get(source)?.clone(),
         tag: tag.into(),
-        clocks: Some(Clocks::Boost),
+        clocks: Some(if set == LOCKED_SET {
+            Clocks::Base
+        } else {
+            Clocks::Boost
+        }),
         profile: Profile::read(bytes, path)?,
     })
 }

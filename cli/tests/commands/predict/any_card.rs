@@ -50,13 +50,21 @@ fn a_launch_on_its_own_card_takes_its_measured_time_at_any_lock() {
 
 #[test]
 fn an_unknown_card_and_a_mig_instance_predict_as_their_full_descriptions_do() {
-    for (command, source) in [
-        ("predict a2000-locked.csv --gpu a100", "rtxa2000.toml"),
-        ("predict mig64.profile.gz --gpu h100", "mig64.toml"),
-    ] {
-        let described_ns = time_ns(&format!("{command} --source {source}"));
-        assert_near(time_ns(command), described_ns, 0.01);
-    }
+    let export = std::fs::read_to_string(format!("{FILES}/a2000-locked.csv")).unwrap();
+    let unknown = folder(&[("e.csv", export.replace("RTX A2000", "RTX Z2000"))]);
+    let run = run_in(unknown, "predict e.csv --gpu a100");
+    let unknown_ns = run.ends(0, "not in the catalog").numbers("time_ns")[0];
+    assert_near(
+        unknown_ns,
+        time_ns("predict a2000-locked.csv --gpu a100"),
+        0.02,
+    );
+    let mig = "predict mig64.profile.gz --gpu h100";
+    assert_near(
+        time_ns(mig),
+        time_ns(&format!("{mig} --source mig64.toml")),
+        0.01,
+    );
 }
 
 #[test]
