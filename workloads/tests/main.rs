@@ -1,7 +1,7 @@
 //! The crate's tests, in one program.
 
+mod configs;
 mod manifest;
 mod predictions;
-mod serving;
 mod simulations;
 mod times_file;

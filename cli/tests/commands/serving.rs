@@ -175,7 +175,7 @@ fn one_client_waits_as_a_batch_of_one_does_and_many_wait_longer() {
     assert_near(one.numbers("tpot_s")[0], step_s, 0.005);
     assert_near(
         one.numbers("ttft_s")[0],
-        batch.numbers("prefill_s")[0] + step_s,
+        batch.numbers("prefill_s")[0],
         0.005,
     );
     let [tpot, median, highest, rate] =
@@ -187,6 +187,22 @@ fn one_client_waits_as_a_batch_of_one_does_and_many_wait_longer() {
         64.0,
         0.05,
     );
+}
+
+#[test]
+fn equal_outputs_keep_sglangs_clients_in_step_so_all_wait_for_half_the_prompts() {
+    let under = |load: &str| {
+        let job = format!("--gpu h100 --prompt 8192 --output 100 --no-host {load}");
+        llm("Llama-3-8B", &job)
+    };
+    let (batch, in_step) = (under("--batch 32"), "--concurrency 32 --engine sglang");
+    let ttft_s = under(&format!("{in_step} --spread 0")).numbers("ttft_s")[0];
+    assert_near(ttft_s, batch.numbers("first_token_s")[0], 0.005);
+    assert!(under(in_step).numbers("ttft_s")[0] < ttft_s / 2.0);
+    assert!(under("--concurrency 32 --spread 0").numbers("ttft_s")[0] < ttft_s / 2.0);
+    under("--batch 32 --spread 0").assert_refused("--concurrency");
+    under("--concurrency 32 --spread 2").assert_refused("from 0 to 1");
+    assert!(under("--concurrency 2 --spread 1").numbers("tpot_s")[0] > 0.0);
 }
 
 #[test]

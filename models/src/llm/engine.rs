@@ -74,6 +74,8 @@ pub struct HostCosts {
     /// The time to launch one layer of a pass with prompts in it, which is in no CUDA graph. The GPU
     /// runs meanwhile, so this only bounds a short pass.
     pub prompt_layer_ns: f64,
+    /// For each token under load, which a server streams to its client.
+    pub streaming_ns: f64,
     /// What a request under load spends outside the passes that serve it, before its first token.
     pub front_end: FrontEnd,
 }
@@ -98,11 +100,12 @@ impl FrontEnd {
 }
 
 impl HostCosts {
-    /// Today's vLLM, which prepares a pass while the last one runs. A layer's launch is from our prefill
-    /// of 128 tokens on an H200. The others are fitted to published times under load, by the test
-    /// `serving` of the crate `foresight-validation`.
+    /// Today's vLLM, which prepares a pass while the last one runs. The costs of a request and of a
+    /// layer are from our batch jobs on an H200. Those under load are fitted to published times, by the
+    /// test `serving` of the crate `foresight-validation`.
     pub const VLLM: Self = Self {
-        request_ns: 11e3,
+        request_ns: 5e3,
+        streaming_ns: 6e3,
         prompt_layer_ns: 0.4e6,
         front_end: FrontEnd {
             request_ns: 8e6,
@@ -126,6 +129,7 @@ impl HostCosts {
         request_ns: 0.0,
         cached_token_ns: 0.0,
         prompt_layer_ns: 0.0,
+        streaming_ns: 0.0,
         front_end: FrontEnd {
             request_ns: 0.0,
             token_ns: 0.0,

@@ -150,6 +150,11 @@ impl Schedule {
         engine: &Engine,
         rates: &Rates,
     ) -> Result<(Self, Latency), LlmError> {
+        let mut engine = *engine;
+        if traffic.is_load() {
+            engine.host.request_ns += engine.host.streaming_ns;
+        }
+        let engine = &engine;
         let pass_ns = |pass: &Pass| pass.time(decoder, engine, rates).total_ns();
         let schedule = Self::timed(
             decoder,

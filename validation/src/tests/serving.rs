@@ -103,14 +103,14 @@ impl Benchmark {
     }
 }
 
-/// A benchmark's times are nearly linear in the host's cost for each request in a pass. These are
+/// A benchmark's times are nearly linear in the cost of streaming a token. These are
 /// with none and with [`STEP_NS`], both without a front end.
 type Line<'a> = (&'a Benchmark, [Times; 2]);
 const STEP_NS: f64 = 20e3;
 
 fn line(benchmark: &Benchmark) -> Line<'_> {
-    let host = |request_ns| HostCosts {
-        request_ns,
+    let host = |streaming_ns| HostCosts {
+        streaming_ns,
         front_end: HostCosts::HIDDEN.front_end,
         ..HostCosts::VLLM
     };
@@ -120,7 +120,7 @@ fn line(benchmark: &Benchmark) -> Line<'_> {
     )
 }
 
-/// TPOT gives the cost of a request in a pass, and then TTFT gives the front end's.
+/// TPOT gives the cost of streaming, and then TTFT gives the front end's.
 fn fit<'a>(lines: impl Iterator<Item = &'a Line<'a>> + Clone) -> HostCosts {
     let tpots = lines.clone().map(|(one, [none, step])| {
         let truth = one.published.tpot;
@@ -138,7 +138,7 @@ fn fit<'a>(lines: impl Iterator<Item = &'a Line<'a>> + Clone) -> HostCosts {
     });
     let [request_ns, token_ns, passes] = least_deviations(&Vec::from_iter(ttfts)).into();
     HostCosts {
-        request_ns: steps * STEP_NS,
+        streaming_ns: steps * STEP_NS,
         front_end: FrontEnd {
             request_ns,
             token_ns,
@@ -205,7 +205,7 @@ fn latencies_are_as_documented_with_the_model_and_the_gpu_left_out_of_the_fit() 
             token_ns,
             passes,
         } = host.front_end;
-        [host.request_ns, request_ns, token_ns, passes]
+        [host.streaming_ns, request_ns, token_ns, passes]
     };
     let fitted = fit(lines.iter());
     let mut pairs = numbers(HostCosts::VLLM).into_iter().zip(numbers(fitted));

@@ -1,14 +1,9 @@
-//! LLM serving against the published rows, which are not embedded. `--nocapture` shows the errors.
+//! Today's models' configurations, which are not embedded.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
 
-use foresight_files::sheet::Sheet;
-use foresight_models::gpu::{Clocks, catalog};
-use foresight_models::llm::{DataType, Decoder, Engine, Layout, Request, Schedule, Traffic};
-use foresight_models::model::Target;
-use foresight_workloads::recorded::inference;
+use foresight_models::llm::Decoder;
 
 fn shared(path: &str) -> PathBuf {
     PathBuf::from(std::env::var("FORESIGHT_SHARED").unwrap())
