@@ -84,6 +84,11 @@ KERNEL(spreads) {
     fake_ms = 1e-7f * BLOCKS * THREADS * (THREADS == 64 ? 0.5f : 1) * (fake_carve_out == 0 ? 0.8f : 1);
 }
 KERNEL(idles) { fake_ms = 1e-4f * THREADS; }
+// It is short, and as fast in any shape.
+KERNEL(brief) {
+    VALUES[0] += 1;
+    fake_ms = 1e-4f;
+}
 // Smaller blocks are faster, and wrong from its second launch on.
 KERNEL(betrays) {
     VALUES[1] += VALUES[1] ? THREADS : 1;

@@ -11,7 +11,7 @@ use foresight_runners::unitsight::reshape::{Change, KernelTotal, Reshaper};
 use super::error::TuningError;
 use super::shapes::{CUBINS_FOLDER, Rule, Shapes};
 
-const RUNS_FOLDER: &str = "runs";
+pub(super) const RUNS_FOLDER: &str = "runs";
 
 /// One figure from the application as it is, and from the application with the tuned shapes.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -84,11 +84,9 @@ impl Shapes {
         run_pair(watcher.traced_job(command), reshaper.traced_job(command))?;
         let (before, after) = (watcher.kernel_totals(), reshaper.kernel_totals());
         let (tuned_launches, warnings) = self.count_tuned(&before, &after)?;
-        let (program, arguments) = command.split_first().unzip();
-        let plain = Job::new(program.cloned().unwrap_or_default()).args(arguments.unwrap_or(&[]));
         let mut walls = Vec::new();
         for run in 1..=runs.get() {
-            let pair = run_pair(plain.clone(), reshaper.job(command))?;
+            let pair = run_pair(plain_job(command), reshaper.job(command))?;
             let Pair { original, tuned } = pair;
             progress(&format!(
                 "run {run} of {runs}: {original:.3} s, and tuned {tuned:.3} s"
@@ -172,7 +170,12 @@ impl Shapes {
     }
 }
 
-fn wall_s(job: Job, output: &Path, who: &str) -> Result<f64, TuningError> {
+pub(super) fn plain_job(command: &[OsString]) -> Job {
+    let (program, arguments) = command.split_first().unzip();
+    Job::new(program.cloned().unwrap_or_default()).args(arguments.unwrap_or(&[]))
+}
+
+pub(super) fn wall_s(job: Job, output: &Path, who: &str) -> Result<f64, TuningError> {
     let job = job.stdout_to(output).log_to(output.with_extension("err"));
     match job.succeed() {
         Ok(usage) => Ok(usage.wall.as_secs_f64()),

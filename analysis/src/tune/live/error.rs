@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foresight_jobs::process::ProcessError;
 use foresight_jobs::slurm::SlurmError;
+use foresight_runners::codelet;
 use foresight_runners::hardware::HardwareError;
 
 use super::evaluation::Fault;
@@ -36,6 +37,8 @@ pub enum TuningError {
     Process(#[from] ProcessError),
     #[error(transparent)]
     Slurm(#[from] SlurmError),
+    #[error(transparent)]
+    Codelet(#[from] codelet::Error),
 }
 
 impl TuningError {
@@ -47,7 +50,7 @@ impl TuningError {
                 | Self::Slurm(SlurmError::NoSuchGpu(_))
                 | Self::UnlikeCards(..)
                 | Self::Process(ProcessError::CannotRun { .. })
-        )
+        ) || matches!(self, Self::Codelet(error) if error.is_bad_input())
     }
 
     pub(super) fn file(file: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {

@@ -4,6 +4,7 @@
 //! Slurm's. It keeps a journal, so a search that is run again pays only for what is new. The
 //! winning [`Shapes`] can then be applied to the unmodified application.
 
+mod advice;
 mod apply;
 mod candidates;
 mod confirmation;
@@ -11,10 +12,12 @@ mod error;
 mod evaluation;
 mod launches;
 mod page;
+mod program;
 mod run;
 mod shapes;
 mod task;
 mod tuner;
+mod weights;
 
 pub use apply::{Gain, Pair};
 pub use confirmation::Confirmation;
@@ -22,7 +25,9 @@ pub use error::TuningError;
 pub use evaluation::{Fault, LaunchSettings};
 pub use launches::Choices;
 pub use page::page;
+pub use program::{Step, Survey};
 pub use run::{Options, Tuned, Winner, tune_codelet, tune_source};
 pub use shapes::Shapes;
 pub use task::TASK;
 pub use tuner::Tuner;
+pub use weights::{Weight, weigh};

@@ -21,6 +21,7 @@ const FINALISTS: usize = 3;
 const LOOPING_SLOWDOWN: f64 = 1.25;
 /// The first probe may be no slower only because the original has far too many blocks.
 const PROBES: usize = 3;
+const ORIGINAL: &str = "the original";
 
 /// How to search.
 #[derive(Debug, Clone)]
@@ -125,12 +126,9 @@ pub fn tune_codelet(
         loops_over_blocks: false,
         loops_over_threads: false,
     };
-    let evaluation = |launch, what: &str| {
-        let evaluation = Evaluation::launches(codelet, options.tolerance, vec![launch]);
-        evaluation.labelled(format!("{}: {what}", codelet.name()))
-    };
+    let evaluation = |launch, what| launching(codelet, options, launch, what);
     let mut run = Run::new(tuner, options);
-    let original_ns = run.time_original(evaluation(original, "the original"))?;
+    let original_ns = run.time_original(evaluation(original, ORIGINAL))?;
     if options.choices.blocks.is_empty() {
         let start = (original, original_ns);
         let narrow = run.probe(
@@ -155,6 +153,26 @@ pub fn tune_codelet(
             .push("it has no PTX, so its registers cannot be limited");
     }
     Ok(tuned)
+}
+
+fn launching(
+    codelet: &Codelet,
+    options: &Options,
+    launch: LaunchSettings,
+    what: &str,
+) -> Evaluation {
+    let evaluation = Evaluation::launches(codelet, options.tolerance, vec![launch]);
+    evaluation.labelled(format!("{}: {what}", codelet.name()))
+}
+
+/// A codelet's time as it was recorded. Its search then finds that in the journal.
+pub(super) fn original_ns(
+    tuner: &Tuner,
+    codelet: &Codelet,
+    options: &Options,
+) -> Result<f64, TuningError> {
+    let evaluation = launching(codelet, options, LaunchSettings::of(codelet), ORIGINAL);
+    Run::new(tuner, options).time_original(evaluation)
 }
 
 /// Searches the values that a manifest lists under `[tune]`, at one of its sizes.

@@ -99,6 +99,10 @@ impl Tuner {
         &self.gpu
     }
 
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// How many evaluations at once keep the cards busy.
     pub(super) fn width(&self) -> usize {
         match &self.place {

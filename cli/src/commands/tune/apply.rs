@@ -8,11 +8,26 @@ use anyhow::anyhow;
 use foresight_analysis::tune::live::{Pair, Shapes};
 use foresight_reports::Table;
 use foresight_runners::bench::quantile;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::failure;
 use crate::output::{Format, Print, significant};
 use crate::{Failure, Outcome};
+
+const COLUMNS: [&str; 12] = [
+    "runs",
+    "original_s",
+    "tuned_s",
+    "speed_up",
+    "least_speed_up",
+    "most_speed_up",
+    "original_kernels_s",
+    "tuned_kernels_s",
+    "kernel_speed_up",
+    "launches",
+    "tuned_launches",
+    "same_output",
+];
 
 pub(super) fn run(
     folder: &Path,
@@ -27,6 +42,16 @@ pub(super) fn run(
             folder.display()
         )));
     }
+    measure(&shapes, program, runs, format)
+}
+
+/// Prints the gain, and what to change in the source to keep it.
+pub(super) fn measure(
+    shapes: &Shapes,
+    program: &[OsString],
+    runs: NonZeroUsize,
+    format: Format,
+) -> Outcome {
     eprintln!("applying shapes that were tuned on {}", shapes.gpu());
     let gain = shapes.measure(program, runs, &|message| eprintln!("{message}"));
     let gain = gain.map_err(failure)?;
@@ -46,27 +71,41 @@ pub(super) fn run(
     let [least, most] = [0.0, 1.0].map(|end| of_runs(|p| p.original / p.tuned, end));
     let kernels_s = gain.kernels_s;
     let figures = [
-        ("original_s", original_s),
-        ("tuned_s", tuned_s),
-        ("speed_up", original_s / tuned_s),
-        ("least_speed_up", least),
-        ("most_speed_up", most),
-        ("original_kernels_s", kernels_s.original),
-        ("tuned_kernels_s", kernels_s.tuned),
-        ("kernel_speed_up", kernels_s.original / kernels_s.tuned),
+        original_s,
+        tuned_s,
+        original_s / tuned_s,
+        least,
+        most,
+        kernels_s.original,
+        kernels_s.tuned,
+        kernels_s.original / kernels_s.tuned,
     ];
     let counts = [
-        ("launches", json!(gain.launches)),
-        ("tuned_launches", json!(gain.tuned_launches)),
-        ("same_output", json!(gain.changed_line.is_none())),
+        json!(gain.launches),
+        json!(gain.tuned_launches),
+        json!(gain.changed_line.is_none()),
     ];
-    let figures = figures.map(|(name, value)| (name, significant(value, 4)));
-    let cells = [("runs", json!(runs))]
-        .into_iter()
-        .chain(figures)
-        .chain(counts);
-    let (columns, row): (Vec<_>, Vec<_>) = cells.unzip();
-    let mut rows = Table::with_columns(columns);
-    rows.push(row);
+    let figures = figures.map(|value| significant(value, 4));
+    let mut rows = Table::with_columns(COLUMNS);
+    rows.push([json!(runs)].into_iter().chain(figures).chain(counts));
+    rows.print(format)?;
+    if gain.changed_line.is_none() {
+        eprintln!("to keep these launches, change the source:");
+        shapes
+            .source_changes()
+            .for_each(|change| eprintln!("  {change}"));
+    }
+    Ok(())
+}
+
+/// The row of a program that has no tuned run, since no launch was beaten.
+pub(super) fn print_unbeaten(original_s: f64, format: Format) -> Outcome {
+    eprintln!("no launch was beaten, so there is nothing to change");
+    let mut rows = Table::with_columns(COLUMNS);
+    rows.push(COLUMNS.map(|column| match column {
+        "original_s" => significant(original_s, 4),
+        "tuned_launches" => json!(0),
+        _ => Value::Null,
+    }));
     rows.print(format)
 }

@@ -3,25 +3,22 @@
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, stderr};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::value_parser;
-use foresight_analysis::tune::live::{self, Options, Tuned, Tuner};
+use foresight_analysis::tune::live::{Options, Tuner};
 use foresight_models::gpu::{Gpu, catalog};
-use foresight_models::profile::demangle;
-use foresight_reports::Table;
-use foresight_runners::codelet::{self, Codelet};
 use foresight_runners::hardware::{Card, kernel_at};
-use foresight_runners::{ncu, process};
-use foresight_workloads::manifest::{self, ManifestError, Tunable};
+use foresight_runners::{codelet, ncu};
+use foresight_workloads::manifest::{self, ManifestError};
 use foresight_workloads::recorded::FULL_SIZE;
-use serde_json::{Value, json};
 
+use super::search::{self, Target};
 use super::{Args, failure};
 use crate::commands::replay::ToleranceFlags;
 use crate::executor::ClusterFlags;
-use crate::output::{Format, Print, save_page, significant};
+use crate::output::{Format, Print};
 use crate::{Failure, Outcome};
 
 /// The flags, and groups of them, that only a search on a GPU takes.
@@ -33,15 +30,13 @@ pub(super) const FLAGS: [&str; 6] = [
     "absolute_tolerance",
     "element",
 ];
-/// On a cluster, so many kernels are searched side by side.
-const QUEUED_SEARCHES: usize = 16;
 /// Of the values that are given in place of the usual ones.
 const MAX_COMBINATIONS: usize = 4096;
 
 #[derive(clap::Args)]
 pub(super) struct Flags {
     #[command(flatten)]
-    on_card: OnCard,
+    pub(super) on_card: OnCard,
     #[command(flatten)]
     tolerance: ToleranceFlags,
     #[command(flatten)]
@@ -52,10 +47,10 @@ pub(super) struct Flags {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "On a GPU")]
-struct OnCard {
+pub(super) struct OnCard {
     /// The folder for the journal, the winning shapes and the page. The same command resumes.
     #[arg(long, value_name = "DIR", default_value = "tuning")]
-    out: PathBuf,
+    pub(super) out: PathBuf,
     /// The cards to spread candidates over, by number.
     #[arg(
         long,
@@ -73,7 +68,7 @@ struct OnCard {
     profile: Option<PathBuf>,
     /// The size at which a workload is tuned.
     #[arg(long, value_name = "NAME", default_value = FULL_SIZE)]
-    size: String,
+    pub(super) size: String,
     /// Seconds after which a candidate has hung.
     #[arg(long, value_name = "S", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     time_limit: u32,
@@ -96,91 +91,20 @@ struct Choices {
     registers: Vec<u32>,
 }
 
-enum Target {
-    Codelet(Box<Codelet>),
-    Source(Box<Tunable>),
-}
-
-impl Target {
-    /// The same for a kernel that the command line names twice.
-    fn identity(&self, size: &str) -> (String, String) {
-        let content = match self {
-            Self::Codelet(codelet) => codelet.digest().into(),
-            Self::Source(tunable) => tunable.original().hash(size),
-        };
-        (self.name().into(), content)
-    }
-
-    fn name(&self) -> &str {
-        match self {
-            Self::Codelet(codelet) => codelet.name(),
-            Self::Source(tunable) => &tunable.original().name,
-        }
-    }
-}
-
 pub(super) fn run(args: &Args, format: Format) -> Outcome {
-    let (flags, started) = (&args.live.on_card, Instant::now());
+    let size = &args.live.on_card.size;
     let mut targets = Vec::new();
     for named in &args.targets {
-        targets.extend(find(named, &flags.size)?);
+        targets.extend(find(named, size)?);
     }
     let mut seen = BTreeSet::new();
-    targets.retain(|target| seen.insert(target.identity(&flags.size)));
+    targets.retain(|target| seen.insert(target.identity(size)));
     let options = options(args)?;
-    let mut tuner = tuner(&args.live)?;
-    tuner.time_limit = Duration::from_secs(flags.time_limit.into());
-
-    let tune = |target: &Target| {
-        let tuned = match target {
-            Target::Codelet(codelet) => live::tune_codelet(&tuner, codelet, &options),
-            Target::Source(tunable) => live::tune_source(&tuner, tunable, &flags.size, &options),
-        };
-        process::exit_if_interrupted();
-        report(target.name(), &tuned);
-        tuned.map_err(|error| error.to_string())
-    };
-    let mut results = Vec::new();
-    for some in targets.chunks(if tuner.is_queued() {
-        QUEUED_SEARCHES
-    } else {
-        1
-    }) {
-        std::thread::scope(|scope| {
-            let searches = Vec::from_iter(some.iter().map(|target| scope.spawn(|| tune(target))));
-            let ended = searches.into_iter().map(|search| search.join());
-            results.extend(ended.map(|ended| ended.unwrap_or(Err("the search panicked".into()))));
-        });
-    }
-
-    let (mut rows, mut shapes) = (Table::with_columns(COLUMNS), tuner.shapes());
-    let (mut tuned, mut untuned) = (Vec::new(), Vec::new());
-    for (target, result) in targets.iter().zip(results) {
-        rows.push(row(target, &result));
-        match result {
-            Ok(one) => {
-                if let (Target::Codelet(codelet), Some(winner)) = (target, &one.winner) {
-                    shapes.add(codelet, winner.launch);
-                }
-                tuned.push(one);
-            }
-            Err(problem) => untuned.push((target.name().to_owned(), problem)),
-        }
-    }
-    rows.print(format)?;
-    // A run that tuned nothing leaves an earlier one's results.
-    if !tuned.is_empty() {
-        shapes.save().map_err(failure)?;
-        let path = (args.html.clone()).unwrap_or_else(|| flags.out.join("tuning.html"));
-        let subject = format!("on {}, seed {}", tuner.gpu().name, args.seed);
-        save_page(&path, &live::page(&subject, &tuned, &untuned))?;
-        let (measured, wall_s) = (tuner.measured(), started.elapsed().as_secs_f64());
-        eprintln!(
-            "{measured} new measurements in {wall_s:.1} s; the page is {}",
-            path.display()
-        );
-    }
-    match untuned.len() {
+    let tuner = tuner(&args.live)?;
+    let searched = search::run(args, &tuner, &targets, &options);
+    searched.rows().print(format)?;
+    searched.save(args, &tuner)?;
+    match searched.untuned() {
         0 => Ok(()),
         count => Err(Failure::run(anyhow!(
             "{count} of {} kernels were not tuned",
@@ -229,7 +153,7 @@ fn find(named: &Path, size: &str) -> Result<Vec<Target>> {
         .collect())
 }
 
-fn options(args: &Args) -> Result<Options> {
+pub(super) fn options(args: &Args) -> Result<Options> {
     let (flags, mut options) = (&args.live, Options::new(args.budget));
     (options.seed, options.batch) = (args.seed, args.batch);
     options.tolerance = flags.tolerance.get();
@@ -255,7 +179,13 @@ fn options(args: &Args) -> Result<Options> {
     Ok(options)
 }
 
-fn tuner(flags: &Flags) -> Result<Tuner, Failure> {
+pub(super) fn tuner(flags: &Flags) -> Result<Tuner, Failure> {
+    let mut tuner = tuner_on_cards_or_cluster(flags)?;
+    tuner.time_limit = Duration::from_secs(flags.on_card.time_limit.into());
+    Ok(tuner)
+}
+
+fn tuner_on_cards_or_cluster(flags: &Flags) -> Result<Tuner, Failure> {
     let OnCard {
         out, devices, gpu, ..
     } = &flags.on_card;
@@ -277,77 +207,4 @@ fn tuner(flags: &Flags) -> Result<Tuner, Failure> {
         return Err(problem.into());
     };
     Tuner::on_cluster(cluster, gpu, out).map_err(failure)
-}
-
-fn report(name: &str, tuned: &Result<Tuned, live::TuningError>) {
-    match tuned {
-        Err(error) => eprintln!("{name}: not tuned: {error}"),
-        Ok(tuned) => {
-            for warning in &tuned.warnings {
-                eprintln!("warning: {name}: {warning}");
-            }
-            let ending = tuned
-                .winner
-                .as_ref()
-                .map_or("the original is kept".into(), |winner| {
-                    let parameters = tuned.space.describe(winner.candidate);
-                    format!(
-                        "{:.3} times as fast with {parameters}",
-                        winner.confirmation.speed_up()
-                    )
-                });
-            eprintln!(
-                "{name}: {} candidates tried, and {ending}",
-                tuned.trials.len()
-            );
-        }
-    }
-}
-
-const COLUMNS: [&str; 11] = [
-    "name",
-    "kernel",
-    "evaluations",
-    "failed",
-    "candidates",
-    "original_time_ms",
-    "best_time_ms",
-    "speed_up",
-    "tuning_s",
-    "parameters",
-    "problem",
-];
-
-fn row(target: &Target, result: &Result<Tuned, String>) -> [Value; COLUMNS.len()] {
-    let tuned = match result {
-        Ok(tuned) => tuned,
-        Err(problem) => {
-            return COLUMNS.map(|column| match column {
-                "name" => json!(target.name()),
-                "problem" => json!(problem),
-                _ => Value::Null,
-            });
-        }
-    };
-    let (best, original_ns, best_ns) = match &tuned.winner {
-        Some(winner) => (
-            winner.candidate,
-            winner.confirmation.original_ns,
-            winner.confirmation.candidate_ns,
-        ),
-        None => (tuned.original, tuned.original_ns, tuned.original_ns),
-    };
-    [
-        json!(tuned.name),
-        json!(demangle(&tuned.kernel)),
-        json!(tuned.trials.len()),
-        json!(tuned.failures.len()),
-        json!(tuned.space.size()),
-        significant(original_ns / 1e6, 5),
-        significant(best_ns / 1e6, 5),
-        significant(original_ns / best_ns, 4),
-        significant(tuned.cost_s, 3),
-        json!(tuned.space.describe(best)),
-        Value::Null,
-    ]
 }

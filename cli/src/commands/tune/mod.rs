@@ -2,6 +2,8 @@
 
 mod apply;
 mod live;
+mod program;
+mod search;
 mod space;
 
 use std::ffi::OsString;
@@ -17,11 +19,13 @@ use crate::{Failure, Outcome};
 /// Search a kernel's parameters for the fastest, by Bayesian optimisation.
 #[derive(clap::Args)]
 #[command(
-    group(ArgGroup::new("subject").required(true).args(["targets", "space", "apply"])),
-    override_usage = "foresight tune [OPTIONS] <CODELET_OR_WORKLOAD>...
+    group(ArgGroup::new("subject").args(["targets", "space", "apply"])),
+    override_usage = "foresight tune [OPTIONS] -- <PROGRAM>...
+       foresight tune [OPTIONS] <CODELET_OR_WORKLOAD>...
        foresight tune [OPTIONS] --space <CACHE>
        foresight tune [OPTIONS] --apply <DIR> -- <PROGRAM>...",
     after_help = "Examples:
+  foresight tune -- ./solver --steps 100
   foresight tune codelets --out tuning --devices 0,1
   foresight tune --apply tuning -- ./solver --steps 100
   foresight tune mine.toml --budget 50
@@ -29,7 +33,7 @@ use crate::{Failure, Outcome};
 )]
 pub(crate) struct Args {
     /// Codelets, folders of them, or workloads whose manifests have a `[tune]` table.
-    #[arg(value_name = "CODELET_OR_WORKLOAD")]
+    #[arg(value_name = "CODELET_OR_WORKLOAD", required_unless_present_any = ["space", "apply", "program"])]
     targets: Vec<PathBuf>,
     /// Search a Kernel Tuner cache file, plain or gzipped, whose times stand in for a GPU.
     #[arg(long, value_name = "CACHE", conflicts_with_all = live::FLAGS)]
@@ -43,13 +47,13 @@ pub(crate) struct Args {
         conflicts_with_all = ["budget", "seed", "batch", "html"]
     )]
     apply: Option<PathBuf>,
-    /// With --apply: how many times PROGRAM is timed each way.
+    /// How many times PROGRAM is timed each way.
     #[arg(long, value_name = "N", default_value = "5", conflicts_with_all = ["targets", "space"])]
     runs: NonZeroUsize,
-    /// With --apply: the unmodified application and its arguments.
+    /// The unmodified application and its arguments. Without --apply, it is recorded and tuned first.
     #[arg(last = true, conflicts_with_all = ["targets", "space"])]
     program: Vec<OsString>,
-    /// The most candidates to try for each kernel, failed ones included.
+    /// The most candidates to try for a kernel, failed ones included. Lighter codelets get fewer.
     #[arg(long, value_name = "N", default_value = "200")]
     budget: NonZeroUsize,
     /// The same seed gives the same search.
@@ -69,7 +73,8 @@ pub(crate) fn run(args: &Args, format: Format) -> Outcome {
     match (&args.space, &args.apply) {
         (Some(cache), _) => space::run(cache, args, format),
         (None, Some(folder)) => apply::run(folder, &args.program, args.runs, format),
-        (None, None) => live::run(args, format),
+        (None, None) if args.program.is_empty() => live::run(args, format),
+        (None, None) => program::run(args, format),
     }
 }
 

@@ -3,8 +3,8 @@
 use super::lab::{Lab, ended, run};
 use super::tuning::row;
 
-/// A lab in which the first launch of each of `kernels` has been recorded into `codelets`.
-fn recorded(kernels: &str) -> Lab {
+/// A lab with `./program`, which launches the kernels that its arguments name.
+fn built() -> Lab {
     let (mut lab, cuda) = (Lab::new(), std::env::var("FORESIGHT_CUDA_LIB").unwrap());
     lab.set("FORESIGHT_TIMER", "cuda-events");
     let build = r#"set -e; : > foresight.cuh; cxx() { c++ -w -O1 -std=c++17 -fPIC -I. -I"$1/../include" -L. -Wl,--no-as-needed "${@:2}"; }
@@ -15,6 +15,12 @@ fn recorded(kernels: &str) -> Lab {
         cxx "$1" -shared -DMODULE "$tuned" -lcuda -o module
         cxx "$1" "$tuned" -lcuda -l:libnvrtc.so.13 -o program"#;
     run((lab.command("bash")).args(["-c", build, "build", &cuda, env!("CARGO_MANIFEST_DIR")]));
+    lab
+}
+
+/// The same, where the first launch of each of `kernels` has been recorded into `codelets`.
+fn recorded(kernels: &str) -> Lab {
+    let lab = built();
     run(&mut lab.foresight(&format!("record --out codelets -- ./program {kernels}")));
     lab
 }
@@ -100,4 +106,72 @@ fn a_launch_that_changes_nothing_keeps_its_shape_unless_shapes_are_named() {
     );
     let said = run(&mut lab.foresight("tune codelets --threads 128 --format json"));
     assert_eq!(row(&said)["speed_up"], 2.0);
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn one_command_tunes_a_program_and_resumes_only_for_the_same_build() {
+    let lab = built();
+    let tune = |kernels: &str| {
+        let words = format!("tune --budget 100 --runs 2 --format json -- ./program {kernels}");
+        lab.foresight(&words)
+    };
+    // What a recording that was killed leaves.
+    lab.shell("mkdir -p tuning/codelets.part/000-loops.codelet");
+    let said = run(&mut tune("spreads loops brief"));
+    let gain = row(&said);
+    assert_eq!([&gain["launches"], &gain["tuned_launches"]], [9, 6]);
+    assert_eq!(gain["same_output"], true);
+    let place = |text: &str| {
+        said.stderr
+            .find(text)
+            .unwrap_or_else(|| panic!("no `{text}` in {said:?}"))
+    };
+    let steps = [
+        "so the program can get at most",
+        "recording",
+        "spreads: 27.6% of that, and up to 62 candidates",
+        "loops: 100 candidates tried",
+        "spreads: launch with <<<4096, 64>>> in place of <<<1024, 256>>>; set cudaFunc",
+    ];
+    assert!(
+        steps.map(place).is_sorted() && !said.stderr.contains("-brief"),
+        "{said:?}"
+    );
+
+    let again = run(&mut tune("spreads loops brief")).stderr;
+    assert!(
+        again.contains("\n0 new measurements") && !again.contains("recording"),
+        "{again}"
+    );
+    let refused = |kernels, why| _ = ended(tune(kernels).spawn().unwrap(), 2).ends(2, why);
+    refused("loops", "this is of `./program spreads loops brief`");
+    lab.shell("touch program");
+    refused("spreads loops brief", "./program has changed");
+
+    let stored = include_str!("../../data/tuned-program-v1.json");
+    lab.write("tuning/program.json", stored);
+    let outlook = "take 1.5 s: that is 75.0% of it, so the program can get at most 4.00 times";
+    run(&mut tune("spreads loops brief")).ends(0, outlook);
+    lab.write(
+        "tuning/program.json",
+        &stored.replace("\"version\": 1", "\"version\": 2"),
+    );
+    refused("spreads loops brief", "upgrade");
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn a_program_that_gains_nothing_has_its_row_and_one_that_cannot_be_tuned_says_why() {
+    let lab = built();
+    let said = run(&mut lab.foresight("tune --format json -- ./program brief"));
+    assert!(row(&said)["speed_up"].is_null() && said.stderr.contains("no launch was beaten"));
+    for (program, status, why) in [
+        ("./program", 1, "launched no kernel"),
+        ("false", 1, "survey.out"),
+        ("./missing", 2, "./missing"),
+    ] {
+        let mut tune = lab.foresight(&format!("tune --out other -- {program}"));
+        ended(tune.spawn().unwrap(), status).ends(status, why);
+    }
 }
