@@ -12,6 +12,7 @@ use foresight_workloads::recorded::inference;
 enum EngineName {
     /// Today's vLLM, and engines like it, whose host works while the GPU runs.
     #[default]
+    #[value(alias = "trtllm")]
     Vllm,
     /// SGLang, which also stops decoding while it has prompts.
     Sglang,

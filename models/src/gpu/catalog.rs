@@ -58,6 +58,7 @@ const FILES: &[(&str, &str, GpuEvidence)] = files![
     "gh200": Published,
     "b200": Published,
     "gb200": Published,
+    "b300": None,
     "rtxpro6000": Published,
     "rtx5090": None,
 ];

@@ -33,7 +33,7 @@ type Omission<'a> = (usize, Option<&'a str>);
 const UNSEEN: [&str; 2] = ["unseen", "networks"];
 
 /// The origins of times that test the model on cases which no fit has seen.
-const UNFITTED: [&str; 3] = ["core", "accel-sim-isca20", "nv-dvfs"];
+const UNFITTED: [&str; 4] = ["core", "accel-sim-isca20", "ncu-samples", "nv-dvfs"];
 
 /// The cases that the intervals are fitted to.
 fn known_cases() -> Vec<Case<'static>> {

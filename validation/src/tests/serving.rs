@@ -16,6 +16,9 @@ use rayon::prelude::*;
 use crate::llm::least_deviations;
 use crate::stats::{error_percent, mean};
 
+/// Its rows are in no fit, and the equations were chosen without them.
+const UNSEEN_GPU: &str = "b300";
+
 /// Mean times in nanoseconds.
 #[derive(Clone, Copy)]
 struct Times {
@@ -151,8 +154,8 @@ fn fit<'a>(lines: impl Iterator<Item = &'a Line<'a>> + Clone) -> HostCosts {
 #[test]
 fn latencies_are_as_documented_with_the_model_and_the_gpu_left_out_of_the_fit() {
     let all = benchmarks();
-    let sound = || all.par_iter().filter(|one| one.doubt.is_empty());
-    let lines: Vec<_> = sound().map(line).collect();
+    let is_fitted = |one: &&Benchmark| one.doubt.is_empty() && one.gpu != UNSEEN_GPU;
+    let lines: Vec<_> = all.par_iter().filter(is_fitted).map(line).collect();
     let folds = BTreeSet::from_iter(all.iter().map(|one| (&one.model, &one.gpu)));
     let without = |(model, gpu)| {
         let others = (lines.iter()).filter(move |(one, _)| &one.model != model && &one.gpu != gpu);
@@ -176,6 +179,7 @@ fn latencies_are_as_documented_with_the_model_and_the_gpu_left_out_of_the_fit() 
             ("all", true),
             ("possible", one.doubt != "impossible"),
             ("sound", one.doubt.is_empty()),
+            (UNSEEN_GPU, one.gpu == UNSEEN_GPU),
             ("shared", one.peer.is_some()),
         ] {
             if is_in {
