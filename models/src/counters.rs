@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Profiled;
-use crate::profile::Metric;
+use crate::gpu::Gpu;
+use crate::profile::{Launch, Metric};
 
 /// A figure that both hardware and models give. Each is defined as Nsight Compute's metric is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -80,8 +80,8 @@ impl Counter {
 pub struct Counters(BTreeMap<Counter, f64>);
 
 impl Counters {
-    /// Those that were measured when a launch was profiled.
-    pub fn measured(Profiled { launch, source }: Profiled) -> Self {
+    /// Those that were measured when `launch` was profiled on `source`.
+    pub fn measured(launch: &Launch, source: &Gpu) -> Self {
         let (get, p) = (|metric| launch.counters.get(metric), &source.parameters);
         let bytes = get(Metric::DramReadBytes).zip(get(Metric::DramWriteBytes));
         let rate = get(Metric::DramBytesPerSecond).zip(get(Metric::DurationNs));

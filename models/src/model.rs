@@ -184,7 +184,7 @@ impl Prediction {
     /// The label that goes beside the figure, if it needs one.
     pub fn note(&self) -> Option<String> {
         let estimate = (self.operator_level).map(|why| format!("operator-level estimate: {why}"));
-        let sampled = self.sampled.then(|| crate::sampling::LABEL.into());
+        let sampled = self.sampled.then(|| "sampled".into());
         let notes = [sampled, estimate.or(self.caveat.map(String::from))];
         notes.into_iter().flatten().reduce(|a, b| a + "; " + &b)
     }

@@ -6,7 +6,6 @@
 //! touch. Only the ratio of the hits kept on the target and at the nearest point is used, so equal
 //! caches under an equal load give back the measured traffic.
 
-use super::code::Build;
 use super::constants::Constants;
 use super::kernel::{Kernel, Matrix};
 use super::placement::Placement;
@@ -104,18 +103,19 @@ fn l2_load(fullness: f64, c: &Constants) -> Load {
 
 impl MissCurves {
     pub(super) fn new(
-        own: &Build,
+        kernel: &Kernel,
+        written_bytes: Bytes,
         probes: &[Probe],
         source: &Gpu,
         placement: &Placement,
         c: &Constants,
     ) -> Self {
-        let (kernel, work) = (&own.kernel, &own.kernel.work);
+        let work = &kernel.work;
         let resident = (placement.sms * placement.resident()).min(work.blocks);
         let mut curves = Self {
             l1: Vec::new(),
             l2: Vec::new(),
-            touched_bytes: (work.dram_read_bytes + own.written_bytes) * resident / work.blocks,
+            touched_bytes: (work.dram_read_bytes + written_bytes) * resident / work.blocks,
             resident,
             l2_bytes: source.parameters.l2_mib * Bytes::MIB,
         };

@@ -9,7 +9,10 @@ use crate::quantity::Bytes;
 
 impl Calibrated<'_> {
     pub(super) fn counters_under(&self, setting: &Setting, gpu: &Gpu, time_ns: f64) -> Counters {
-        let (measured, work) = (Counters::measured(self.profiled), &self.kernel.work);
+        let (measured, work) = (
+            Counters::measured(self.profiled.launch, self.profiled.source),
+            &self.kernel.work,
+        );
         let (was, is) = (&self.at_source.traffic, &setting.traffic);
         // A level's misses, as a share of what it is asked, grow by the bytes that it passes on.
         let hits = |counter, asked: [Bytes; 2], more_misses: Bytes| {

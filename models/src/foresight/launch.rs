@@ -122,7 +122,7 @@ impl<'a> Calibrated<'a> {
             variant,
             governor,
             activity,
-            curves: MissCurves::new(&own, probes, source.gpu, &placement, c),
+            curves: MissCurves::new(&kernel, written_bytes, probes, source.gpu, &placement, c),
             builds: Builds::new(profiled, codes, &own, c),
             at_source: Setting {
                 machine,

@@ -21,6 +21,7 @@ mod observed;
 mod placement;
 mod probes;
 mod queueing;
+mod retarget;
 mod rough;
 mod setting;
 mod stalls;

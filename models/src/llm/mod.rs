@@ -13,6 +13,7 @@ mod latency;
 mod layout;
 mod library;
 mod pass;
+mod pass_time;
 mod precision;
 mod schedule;
 mod server;

@@ -17,9 +17,6 @@ use crate::gpu::Gpu;
 use crate::model::Refusal;
 use crate::trace::Trace;
 
-/// What stands beside a projected time.
-pub const LABEL: &str = "sampled";
-
 /// A run has this many waves if the sample allows it, and the rest of the sample goes on more SMs.
 const WAVES: u64 = 8;
 /// One SM alone has no neighbour to fill its gaps in the way to memory, so two are worth half the waves.

@@ -7,11 +7,12 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::flush::Flush;
 use super::history::{History, Snapshot};
 use super::mirror::Mirror;
 use super::probes::{self, Probed, Subject};
 use super::reach::Bounds;
-use super::replay::{self, Counted, Flush};
+use super::replay::{self, Counted};
 use crate::sys::driver::{self, Context, Device, Handle};
 use crate::sys::effects::Postponed;
 use crate::sys::kept::{KeptLaunch, Variation};

@@ -3,6 +3,7 @@
 mod batch;
 mod collector;
 mod counters;
+mod flush;
 mod history;
 mod hold;
 mod mirror;

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
+use super::flush::Flush;
 use super::hold::{BLOCK_WARPS, Holder, Room};
-use super::replay::Flush;
 use crate::journal::Object;
 use crate::protocol::PROBE_METRICS;
 use crate::sys::Result;

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use foresight_models::counters::Counters;
 use foresight_models::gpu::{Clocks, Gpu, catalog};
-use foresight_models::model::Profiled;
 use foresight_models::profile::Launch;
 use foresight_workloads::recorded::{
     self, Config, Match, MeasuredTime, RecordedProfile, TruthClocks, TruthKind,
@@ -189,7 +188,7 @@ fn true_counters(time: &MeasuredTime, profiled: &[Subject]) -> Counters {
     let is_wanted =
         is_wanted && (time.truth, time.matching) == (TruthKind::Measured, Match::Kernel);
     match profiled.iter().find(is_on_target).filter(|_| is_wanted) {
-        Some(&Subject { launch, source, .. }) => Counters::measured(Profiled { launch, source }),
+        Some(&Subject { launch, source, .. }) => Counters::measured(launch, source),
         None => time.counters.clone(),
     }
 }

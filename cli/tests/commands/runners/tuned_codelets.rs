@@ -155,7 +155,7 @@ fn one_command_tunes_a_program_and_resumes_only_for_the_same_build() {
     run(&mut tune("spreads loops brief")).ends(0, outlook);
     lab.write(
         "tuning/program.json",
-        &stored.replace("\"version\": 1", "\"version\": 2"),
+        stored.replace("\"version\": 1", "\"version\": 2"),
     );
     refused("spreads loops brief", "upgrade");
 }
