@@ -165,14 +165,19 @@ fn launching(
     evaluation.labelled(format!("{}: {what}", codelet.name()))
 }
 
-/// A codelet's time as it was recorded. Its search then finds that in the journal.
-pub(super) fn original_ns(
+/// Each codelet's time as it was recorded, if it has one. Its search finds that in the journal, or
+/// else says why there is none.
+pub(super) fn originals_ns(
     tuner: &Tuner,
-    codelet: &Codelet,
+    codelets: &[&Codelet],
     options: &Options,
-) -> Result<f64, TuningError> {
-    let evaluation = launching(codelet, options, LaunchSettings::of(codelet), ORIGINAL);
-    Run::new(tuner, options).time_original(evaluation)
+) -> Vec<Option<f64>> {
+    let original =
+        |codelet: &&Codelet| launching(codelet, options, LaunchSettings::of(codelet), ORIGINAL);
+    match tuner.measure(codelets.iter().map(original).collect()) {
+        Ok(all) => all.iter().map(|one| first_time_ns(&one.verdict)).collect(),
+        Err(_) => vec![None; codelets.len()],
+    }
 }
 
 /// Searches the values that a manifest lists under `[tune]`, at one of its sizes.

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use foresight_runners::codelet::Codelet;
 
 use super::evaluation::LaunchSettings;
-use super::run::{Options, original_ns};
+use super::run::{Options, originals_ns};
 use super::tuner::Tuner;
 
 /// A search of fewer candidates is hardly one.
@@ -21,9 +21,10 @@ pub struct Weight {
     pub budget: NonZeroUsize,
 }
 
-/// Times each codelet as it was recorded. The heaviest gets the whole budget of `options`.
+/// Times each codelet as it was recorded. The heaviest gets the whole budget of `options`, as does one
+/// that cannot be timed.
 pub fn weigh(tuner: &Tuner, codelets: &[&Codelet], options: &Options) -> Vec<Weight> {
-    let time_ns = |codelet: &&Codelet| {
+    let time_ns = |(codelet, launch_ns): (&&Codelet, Option<f64>)| {
         let is_alike = |other: &&&Codelet| {
             other.launch().kernel == codelet.launch().kernel
                 && LaunchSettings::of(other) == LaunchSettings::of(codelet)
@@ -31,21 +32,23 @@ pub fn weigh(tuner: &Tuner, codelets: &[&Codelet], options: &Options) -> Vec<Wei
         // Each of several recordings of one shape counts all its launches.
         let alike = codelets.iter().filter(is_alike).count() as f64;
         let launches = (codelet.launch().count).map_or(1.0, |count| count as f64 / alike);
-        // Its search will say why.
-        original_ns(tuner, codelet, options).unwrap_or(0.0) * launches
+        launch_ns.unwrap_or(0.0) * launches
     };
-    share_out(
-        &Vec::from_iter(codelets.iter().map(time_ns)),
-        options.budget,
-    )
+    let timed = codelets.iter().zip(originals_ns(tuner, codelets, options));
+    share_out(&Vec::from_iter(timed.map(time_ns)), options.budget)
 }
 
 /// If what a search leaves ungained falls as 1 / candidates, the least is left in all when each
 /// kernel's candidates go with the square root of its time.
 fn share_out(times_ns: &[f64], most: NonZeroUsize) -> Vec<Weight> {
-    let heaviest_ns = times_ns.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    let heaviest_ns = times_ns.iter().copied().fold(0.0, f64::max);
     let weight = |&time_ns: &f64| {
-        let budget = (most.get() as f64 * (time_ns / heaviest_ns).sqrt()).round() as usize;
+        let share = if time_ns > 0.0 {
+            time_ns / heaviest_ns
+        } else {
+            1.0
+        };
+        let budget = (most.get() as f64 * share.sqrt()).round() as usize;
         let budget = NonZeroUsize::new(budget.max(LEAST_BUDGET)).map_or(most, |own| own.min(most));
         Weight { time_ns, budget }
     };
@@ -62,7 +65,7 @@ mod tests {
             let weights = share_out(&[1.0, 4.0, 1e-6, 0.0], NonZeroUsize::new(most).unwrap());
             Vec::from_iter(weights.iter().map(|weight| weight.budget.get()))
         };
-        assert_eq!(budgets(200), [100, 200, 16, 16]);
+        assert_eq!(budgets(200), [100, 200, 16, 200]);
         assert_eq!(budgets(5), [5; 4]);
     }
 }
