@@ -9,8 +9,9 @@ use foresight_workloads::recorded;
 /// Calls `check` with each launch, its source and its predictor.
 fn each_launch(mut check: impl FnMut(&Launch, &Gpu, &dyn Predictor)) {
     let model = registry::by_name("foresight").unwrap();
-    // One from a partition is not of the whole source.
-    for recorded in (recorded::profiles().iter()).filter(|one| one.tag != "32-sms") {
+    // One from a partition, or under a clock lock, is not of the source as `time_ns` takes it.
+    let all = recorded::profiles().iter();
+    for recorded in all.filter(|one| one.tag != "32-sms" && one.clocks == Some(Clocks::Boost)) {
         for launch in &recorded.profile.launches {
             let evidence = Evidence::from_profile(launch, &recorded.source);
             check(
