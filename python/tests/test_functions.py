@@ -48,7 +48,7 @@ def test_an_exception_fails_its_case_alone_with_its_message():
     with pytest.warns(foresight.ForesightWarning, match="`picky` failed on 2 of .* no “short” rows"):
         validate({"picky": picky, "constant": lambda case: 5})
     rows = results("picky").set_index("status")
-    assert rows.note["failed"] == "NotImplementedError: no “short” rows"
+    assert rows.note["failed"].tolist() == ["NotImplementedError: no “short” rows"] * 2
     assert rows.loc["ok", ["predicted_ns", "low_ns", "high_ns"]].drop_duplicates().values.tolist() == [
         [1000, 900, 1100]
     ]
