@@ -185,6 +185,33 @@ fn a_kernel_that_read_from_a_warm_l2_slows_where_l2_is_too_small() {
 }
 
 #[test]
+fn with_no_marks_an_engines_pass_decodes_if_its_attention_is_in_a_graph() {
+    // A graph with no attention, attention by itself, sampling; then a whole pass in a graph, and sampling.
+    let phases = |attention: &str| {
+        let events = [
+            call("cudaGraphLaunch", 1, (0, 1)),
+            kernel(1, (10, 20)),
+            call("cudaLaunchKernel", 2, (1, 2)),
+            event("kernel", attention, 2, (20, 40), 7),
+            event("gpu_memcpy", "Memcpy DtoH", 3, (40, 41), 7),
+            kernel(4, (41, 43)),
+            call("cudaGraphLaunch", 5, (3, 4)),
+            event("kernel", attention, 5, (43, 50), 7),
+            event("gpu_memcpy", "Memcpy DtoH", 6, (50, 51), 7),
+            kernel(7, (51, 52)),
+        ];
+        let run = timeline(&events).measured();
+        Vec::from_iter((run.phases()).map(|(phase, spent)| (phase.name(), spent.busy_ns() / 1e3)))
+    };
+    assert_eq!(
+        phases("paged_attention"),
+        [("prefill", 31.0), ("decode", 11.0)]
+    );
+    // Such as a vision model's, with no KV cache.
+    assert_eq!(phases("flash_fwd"), [("eager", 25.0), ("graphs", 17.0)]);
+}
+
+#[test]
 fn phases_follow_the_marks_and_a_kernel_with_no_profile_keeps_its_time() {
     let events = [
         call("cudaGraphLaunch", 1, (0, 1)),

@@ -2,6 +2,7 @@
 
 mod configs;
 mod manifest;
+mod phases;
 mod predictions;
 mod simulations;
 mod times_file;

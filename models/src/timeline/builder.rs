@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Class, Kind, Operation, Phase, Span, Timeline};
+use super::{Class, Kind, Operation, Phase, Span, Timeline, phases};
 
 /// Each takes about 250 bytes while it is composed.
 const MAX_OPERATIONS: usize = 10_000_000;
@@ -205,6 +205,10 @@ impl Builder {
         }
         self.waits.sort_by(|a, b| a.end_ns.total_cmp(&b.end_ns));
         let device = self.devices.first().copied();
+        let mut operations = Vec::from_iter(self.operations.into_iter().map(|(one, _)| one));
+        if self.marks.is_empty() {
+            phases::infer(&mut operations, &self.listed_kinds);
+        }
         Ok(Timeline {
             device_name: device_names
                 .into_iter()
@@ -212,11 +216,7 @@ impl Builder {
                 .map(|(_, name)| name),
             memory_bytes: self.memory_bytes,
             kinds: self.listed_kinds,
-            operations: self
-                .operations
-                .into_iter()
-                .map(|(operation, _)| operation)
-                .collect(),
+            operations,
             waits: self.waits,
         })
     }

@@ -11,6 +11,7 @@ mod compose;
 mod dependencies;
 mod join;
 mod names;
+mod phases;
 
 pub use breakdown::{Breakdown, Spent};
 pub use builder::{Builder, GpuEvent};

@@ -10,9 +10,9 @@ pub enum Phase {
     Prefill,
     /// An LLM's steps of one token each.
     Decode,
-    /// What was launched kernel by kernel, before any mark of prefill or decode.
+    /// What was launched kernel by kernel, and is known as neither.
     Eager,
-    /// What was launched in CUDA graphs, before any such mark.
+    /// What was launched in CUDA graphs, and is known as neither.
     Graphs,
 }
 

@@ -45,15 +45,8 @@ def main() -> None:
         llm.start_profile()
     torch.cuda.profiler.start()
     started_s = time.perf_counter()
-    os.environ[LABEL] = f"{workload}/prefill"
-    for number, prompt in enumerate(prompts):
-        llm.llm_engine.add_request(f"measured-{number}", prompt, sampling)
-    decoding: set[str] = set()
-    while llm.llm_engine.has_unfinished_requests():
-        outputs = llm.llm_engine.step()
-        decoding.update(output.request_id for output in outputs if output.outputs[0].token_ids)
-        if len(decoding) == args.batch:
-            os.environ[LABEL] = f"{workload}/decode"
+    os.environ[LABEL] = workload
+    llm.generate(prompts, sampling, use_tqdm=False)
     os.environ[LABEL] = "-"
     torch.cuda.synchronize()
     print(f"{time.perf_counter() - started_s:.4f} s")
