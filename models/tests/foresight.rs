@@ -1,11 +1,10 @@
 //! ForeSight and the baselines against closed forms, and by their properties.
 
 use crate::launches::{H100_GHZ, H100_SMS, Sketch, h100};
+use foresight_models::foresight::ROUGH_ESTIMATE;
 use foresight_models::foresight::fitting::{FOLDS, fits, fold_of, priors};
-use foresight_models::foresight::{ForeSight, ROUGH_ESTIMATE, Variant};
 use foresight_models::gpu::{Clocks, Gpu, Setting, catalog};
 use foresight_models::model::{Evidence, Prediction, Profiled, Refusal, Target, Treatment};
-use foresight_models::occupancy::BlockShape;
 use foresight_models::profile::{Launch, Metric};
 use foresight_models::registry;
 use proptest::prelude::*;
@@ -444,26 +443,4 @@ proptest! {
             }
         }
     }
-}
-
-#[test]
-fn a_launch_dealt_out_to_half_the_sms_takes_twice_as_long_and_as_profiled_its_own_time() {
-    let (launch, model) = (issue_bound().launch(), ForeSight::new(Variant::Full));
-    let evidence = Evidence::from_profile(&launch, h100());
-    let reshaped_ns = model
-        .reshaped_ns(&evidence, Target::new(h100(), Clocks::Boost))
-        .unwrap();
-    let slowdown = |blocks: f64, threads, registers_per_thread| {
-        let block = BlockShape {
-            threads,
-            registers_per_thread,
-            shared_bytes: 0,
-        };
-        reshaped_ns(blocks as u64, block).map(|ns| (10.0 * ns / measured_ns(&launch)).round())
-    };
-    assert_eq!(slowdown(issue_bound().blocks, 256, 32), Some(10.0));
-    // With half as many warps to choose from, a scheduler now and then finds none ready.
-    let on_half = slowdown(H100_SMS / 2.0, 1024, 32);
-    assert!(matches!(on_half, Some(20.0..=22.0)), "{on_half:?}");
-    assert_eq!(slowdown(H100_SMS, 1024, 128), None);
 }

@@ -11,4 +11,5 @@ mod occupancy;
 mod probes;
 mod profile_file;
 mod real_traces;
+mod reshape;
 mod timeline;

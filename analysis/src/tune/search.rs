@@ -85,17 +85,24 @@ impl<'a> Search<'a> {
     }
 
     /// Takes a model's predicted times, where it has them, as the prior mean. Only their order
-    /// counts. The predicted best is tried first, and the prior is then trusted as far as the
-    /// outcomes agree with it.
+    /// counts. The predicted best is tried first, and the first sample leans towards the better ones.
+    /// The prior is then trusted as far as the outcomes agree with it.
     pub fn with_prior(mut self, predicted_ms: impl Fn(usize) -> Option<f64>) -> Self {
         let predict = |&c: &usize| Some((c, predicted_ms(c).filter(|ms| ms.is_finite())?));
         let (known, times): (Vec<_>, Vec<_>) = self.shuffled.iter().filter_map(predict).unzip();
         for (candidate, score) in known.into_iter().zip(normal_scores(&times)) {
             self.prior[candidate] = score;
         }
-        let prior = |&place: &usize| self.prior[self.shuffled[place]];
-        let best = (0..self.space.size()).min_by(|a, b| prior(a).total_cmp(&prior(b)));
-        self.shuffled.swap(0, best.unwrap_or(0));
+        // Each candidate's score is guessed as its prior and as much again of noise.
+        let noise = normal_scores(&Vec::from_iter((0..self.space.size()).map(|at| at as f64)));
+        let guess = |(&candidate, noise): (&usize, f64)| (candidate, self.prior[candidate] + noise);
+        let mut guesses = Vec::from_iter(self.shuffled.iter().zip(noise).map(guess));
+        let prior = |guess: &(usize, f64)| self.prior[guess.0];
+        if let Some(best) = (guesses.iter_mut()).min_by(|a, b| prior(a).total_cmp(&prior(b))) {
+            best.1 = f64::NEG_INFINITY;
+        }
+        guesses.sort_by(|a, b| a.1.total_cmp(&b.1));
+        self.shuffled = guesses.into_iter().map(|guess| guess.0).collect();
         self
     }
 

@@ -3,5 +3,6 @@
 mod explore;
 mod ingest;
 mod outliers;
+mod prior;
 mod replay;
 mod tune;

@@ -82,7 +82,7 @@ fn l1_bytes(gpu: &Gpu, carve_out_bytes: Bytes) -> Bytes {
 
 fn l1_load(kernel: &Kernel, resident: f64, l1_bytes: Bytes, c: &Constants) -> Load {
     let work = &kernel.work;
-    let read = work.l2_read_bytes / work.blocks * resident;
+    let read = work.l2_read_bytes / (work.blocks * kernel.passes) * resident;
     // A load of more than 4 sectors is uncoalesced: each thread walks along a line of its own.
     let sectors = (kernel.load_bytes / SECTOR / kernel.loads.max(1.0)).clamp(1.0, WARP);
     let uncoalesced = ((sectors - 4.0) / (WARP - 4.0)).max(0.0);
@@ -149,6 +149,12 @@ impl MissCurves {
         curves
     }
 
+    /// For blocks that have `size` times as many threads, and so touch that much more.
+    pub(super) fn resize_blocks(&mut self, size: f64) {
+        self.resident /= size;
+        (self.l1.iter_mut()).for_each(|point| point.load.fullness /= size);
+    }
+
     pub(super) fn pressure(
         &self,
         kernel: &Kernel,
@@ -157,7 +163,8 @@ impl MissCurves {
         c: &Constants,
     ) -> Pressure {
         let (work, p, resident) = (&kernel.work, &gpu.parameters, placement.resident());
-        let shared_bytes = resident * Bytes(work.block.allocated_shared_bytes(gpu) as f64);
+        let shared_bytes = (kernel.carve_out_bytes)
+            .unwrap_or_else(|| resident * Bytes(work.block.allocated_shared_bytes(gpu) as f64));
         let (l1_bytes, l2_bytes) = (l1_bytes(gpu, shared_bytes), p.l2_mib * Bytes::MIB);
         let distinct_l2_bytes = match p.l2_partitions {
             ..=1 => l2_bytes,

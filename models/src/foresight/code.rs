@@ -187,6 +187,14 @@ impl Spills {
 }
 
 impl Build {
+    /// With `code` in place of `source`, which the same compiler made with no limit on registers.
+    pub(super) fn limited(&self, c: Readings, source: &Code, code: &Code) -> Self {
+        let measured = Spills::measured(c, Some(source));
+        let mut build = self.with_code(c, &measured, Some(source), code, None);
+        build.kernel.work.block.registers_per_thread = code.registers;
+        build
+    }
+
     /// `overhead` is what is usual for the instructions outside the pipes, where the generations differ.
     fn with_code(
         &self,
@@ -303,7 +311,7 @@ impl Kernel {
     }
 
     /// Makes L2 and the way to it as busy as so many bytes keep them.
-    fn move_through_l2(&mut self, read_bytes: Bytes, write_bytes: Bytes) {
+    pub(super) fn move_through_l2(&mut self, read_bytes: Bytes, write_bytes: Bytes) {
         let work = &mut self.work;
         let before = (work.l2_read_bytes + work.l2_write_bytes).max(Bytes::ONE);
         let factor = (read_bytes + write_bytes) / before;

@@ -38,6 +38,10 @@ pub(super) enum Matrix {
 pub(super) struct Kernel {
     pub work: Work,
     pub warps: f64,
+    /// A thread's work, over what it had when it was profiled.
+    pub passes: f64,
+    /// The shared memory that an SM is made to keep; none where it keeps what its blocks need.
+    pub carve_out_bytes: Option<Bytes>,
     /// Cycles in which an SM held a warp.
     pub active_cycles: Cycles,
     pub cluster_blocks: u32,
@@ -142,6 +146,8 @@ impl Kernel {
         Self {
             work,
             warps: work.blocks * f64::from(work.block.warps()),
+            passes: 1.0,
+            carve_out_bytes: None,
             active_cycles,
             cluster_blocks,
             matrix,

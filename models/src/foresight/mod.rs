@@ -21,6 +21,7 @@ mod observed;
 mod placement;
 mod probes;
 mod queueing;
+mod reshape;
 mod retarget;
 mod rough;
 mod setting;
@@ -30,9 +31,9 @@ mod uncertainty;
 mod unfitted;
 mod units;
 
-use code::Builds;
 use fitted::Tuning;
 use launch::Calibrated;
+pub use reshape::Shape;
 pub use rough::ROUGH_ESTIMATE;
 use rough::Rough;
 use unfitted::Unfitted;
@@ -41,7 +42,6 @@ use crate::counters::Counters;
 use crate::model::{
     Evidence, Explanation, Model, Prediction, Predictor, Profiled, Refusal, Target,
 };
-use crate::occupancy::BlockShape;
 use crate::quantity::Bytes;
 use crate::speed_of_light::Compulsory;
 
@@ -115,26 +115,19 @@ impl ForeSight {
         Ok(launch.extrapolation(target.gpu, &setting, &launch.body(&setting), is_operator))
     }
 
-    /// The launch's time on `target` with its work dealt out anew, to so many blocks of such a
-    /// shape. The instructions and the traffic stay as profiled, so it ranks launch shapes and
-    /// knows nothing of spills. It gives no time where a block does not fit.
+    /// The time on `target` with any other shape, of a launch that was `profiled` with this one. It is
+    /// meant to rank shapes, and gives no time where a block does not fit.
     ///
     /// # Errors
     /// Where the model cannot read the evidence.
     pub fn reshaped_ns<'a>(
         &'a self,
         evidence: &Evidence<'a>,
+        profiled: Shape<'a>,
         target: Target<'a>,
-    ) -> Result<impl Fn(u64, BlockShape) -> Option<f64> + use<'a>, Refusal> {
-        let profiled = self.calibrate(evidence)?;
-        Ok(move |blocks: u64, block: BlockShape| {
-            let mut launch = profiled.clone();
-            let (kernel, blocks) = (&mut launch.kernel, blocks.max(1) as f64);
-            (kernel.work.blocks, kernel.work.block) = (blocks, block);
-            kernel.warps = blocks * f64::from(block.warps());
-            launch.builds = Builds::default();
-            Some(launch.predict(&target).ok()?.time_ns)
-        })
+    ) -> Result<impl Fn(&Shape) -> Option<f64> + use<'a>, Refusal> {
+        let launch = self.calibrate(evidence)?;
+        Ok(move |shape: &Shape| Some(launch.reshaped_ns(&profiled, shape, &target)?.0))
     }
 
     /// The prediction on `target`, and the one if its bottleneck were `factor` times as fast.

@@ -42,6 +42,10 @@ impl Placement {
                 )));
             }
         };
+        let slots = kernel.carve_out_bytes.map_or(slots, |bytes| {
+            let held = (bytes.0 as u64).checked_div(kernel.work.block.allocated_shared_bytes(gpu));
+            held.map_or(slots, |held| slots.min(held as u32))
+        });
         let blocks = kernel.work.blocks;
         let sms = f64::from(cluster_sms(kernel, gpu, sm_count, slots)?).min(blocks);
         if let Some(tiles) = kernel.queued_tiles {

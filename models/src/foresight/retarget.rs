@@ -27,7 +27,11 @@ impl Calibrated<'_> {
     }
 
     /// With `build` in place of the profiled code.
-    fn setting_of(&self, build: Option<&Build>, target: &Target) -> Result<Setting, Refusal> {
+    pub(super) fn setting_of(
+        &self,
+        build: Option<&Build>,
+        target: &Target,
+    ) -> Result<Setting, Refusal> {
         let card = Card::new(
             target.gpu,
             self.tuning.parameters(target.gpu),
@@ -95,7 +99,7 @@ impl Calibrated<'_> {
         }
 
         // Slots that stayed empty only because the grid had run out are filled in further waves.
-        let source_fills = self.at_source.placement.fills(kernel);
+        let source_fills = self.at_source.placement.fills(&self.kernel);
         let first_wave = source_fills / placement.fills(kernel);
         let refilled = (c.drain_share / source_fills).min(1.0) * (1.0 - first_wave).max(0.0);
         let mut delay = self.delay(card, &machine, first_wave, trips);

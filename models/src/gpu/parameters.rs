@@ -169,6 +169,14 @@ parameters! {
 }
 
 impl Parameters {
+    /// The sizes that an SM's shared memory can take, rising: CUDA Programming Guide, "Compute Capabilities".
+    pub fn carve_outs_kib(&self) -> impl Iterator<Item = u32> + use<> {
+        const SIZES_KIB: [u32; 9] = [0, 8, 16, 32, 64, 100, 132, 164, 196];
+        let most = self.shared_kib_per_sm;
+        let smaller = SIZES_KIB.into_iter().filter(move |&kib| kib < most);
+        smaller.chain([most])
+    }
+
     /// Changes one parameter. Call [`check`](Self::check) once all changes are made.
     ///
     /// # Errors

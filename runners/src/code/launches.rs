@@ -223,7 +223,7 @@ pub fn compile(profile: &mut Profile, targets: &[ComputeCapability]) -> Vec<Stri
         (
             holder,
             architecture,
-            ptx::compile(&profile.launches[holder].ptx, architecture),
+            ptx::compile(&profile.launches[holder].ptx, architecture, None),
         )
     };
     let (mut compiled, mut failures) = (HashMap::<_, Kernel>::new(), HashMap::new());

@@ -15,6 +15,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use foresight_models::gpu::ComputeCapability;
 use foresight_models::profile::Code;
 use rayon::prelude::*;
 
@@ -73,6 +74,21 @@ pub(crate) fn kernels(file: &[u8], wanted: &(dyn Fn(&str) -> bool + Sync)) -> Ve
             .flat_map(|section| kernels(section, wanted))
             .collect()
     }
+}
+
+/// What the PTX of `kernel` in `module` compiles to under each of the `limits` on registers.
+pub(crate) fn limited(
+    module: &[u8],
+    kernel: &str,
+    architecture: ComputeCapability,
+    limits: &[Option<u32>],
+) -> BTreeMap<Option<u32>, Code> {
+    let text = ptx::cut_out(
+        String::from_utf8_lossy(module).trim_end_matches('\0'),
+        kernel,
+    );
+    let compile = |&limit: &_| Some((limit, ptx::compile(&text, architecture, limit).ok()?));
+    limits.par_iter().filter_map(compile).collect()
 }
 
 fn gather(

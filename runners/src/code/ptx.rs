@@ -51,7 +51,11 @@ pub(super) fn cut_out(module: &str, kernel: &str) -> String {
 /// source differs little between targets.
 ///
 /// NVRTC takes only C++, so the PTX goes in as inline assembly, between two empty kernels.
-pub(super) fn compile(ptx: &str, architecture: ComputeCapability) -> Result<Code, CudaError> {
+pub(super) fn compile(
+    ptx: &str,
+    architecture: ComputeCapability,
+    max_registers: Option<u32>,
+) -> Result<Code, CudaError> {
     const HEADING: [&str; 3] = [".version", ".target", ".address_size"];
     let body = (ptx.lines()).filter(|line| !HEADING.iter().any(|word| line.starts_with(word)));
     let body = Vec::from_iter(body).join("\n");
@@ -59,7 +63,8 @@ pub(super) fn compile(ptx: &str, architecture: ComputeCapability) -> Result<Code
         "__global__ void foresight_before() {{ \
             asm volatile(R\"ptx(ret; }}\n{body}\n.entry foresight_after() {{)ptx\"); }}"
     );
-    let cubin = nvrtc::compile(&source, "the kernel's PTX", architecture)?;
+    let limit = Vec::from_iter(max_registers.map(|most| format!("--maxrregcount={most}")));
+    let cubin = nvrtc::compile_with(&source, "the kernel's PTX", architecture, &limit, &[])?;
     let code = entries(ptx).find_map(|kernel| sass::read(Cubin(cubin.bytes()), kernel));
     code.ok_or_else(|| CudaError::Refused("the PTX holds no kernel".into()))
 }

@@ -95,6 +95,32 @@ fn ptx_is_compiled_for_the_target_and_for_the_source_beside_it() {
     }
 }
 
+#[test]
+#[ignore = "needs libnvrtc"]
+fn ptx_spills_under_a_limit_on_registers() {
+    // Volatile accesses keep their order, so all 60 values are live at once.
+    let load = |at| format!("ld.volatile.global.f32 %f{at}, [%rd0+{}];\n", 4 * at);
+    let store = |at| format!("st.volatile.global.f32 [%rd0], %f{at};\n");
+    let body = String::from_iter((0..60).map(load).chain((0..60).rev().map(store)));
+    let module = format!(
+        ".visible .entry hold(.param .u64 p)\n{{\n.reg .f32 %f<60>;\n.reg .b64 %rd<1>;\n\
+         ld.param.u64 %rd0, [p];\n{body}ret;\n}}\n\0"
+    );
+    let limits = [None, Some(32)];
+    let codes = super::limited(
+        module.as_bytes(),
+        "hold",
+        ComputeCapability::AMPERE,
+        &limits,
+    );
+    let [free, limited] = limits.map(|limit| &codes[&limit]);
+    assert!(free.registers > 60 && free.stack_bytes == 0, "{free:?}");
+    assert!(
+        limited.registers <= 32 && limited.stack_bytes > 0,
+        "{limited:?}"
+    );
+}
+
 fn cubin(source: &str, architecture: &str, options: &[String]) -> Vec<u8> {
     let cubin = nvrtc::compile_with(
         source,

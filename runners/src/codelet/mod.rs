@@ -16,11 +16,15 @@ mod replay;
 mod replayer;
 mod workload;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use foresight_models::gpu::ComputeCapability;
+use foresight_models::profile::Code;
 use rayon::prelude::*;
+
+use crate::code::{self, fat_binary};
 
 pub use comparison::{Comparison, Float, Tolerance};
 pub use error::Error;
@@ -118,6 +122,26 @@ impl Codelet {
     /// The one that it was recorded with.
     pub fn tolerance(&self) -> Option<Tolerance> {
         self.manifest.tolerance
+    }
+
+    /// Its kernel's code under those of the `limits` on registers at which its PTX compiles. It needs
+    /// NVRTC, and no card.
+    pub fn limited_code(
+        &self,
+        architecture: ComputeCapability,
+        limits: &[Option<u32>],
+    ) -> BTreeMap<Option<u32>, Code> {
+        let module = self.ptx(architecture).ok().flatten();
+        module.map_or_else(BTreeMap::new, |module| {
+            code::limited(&module, &self.launch().kernel, architecture, limits)
+        })
+    }
+
+    /// Its module's PTX, if it has some that a card of `capability` can compile.
+    fn ptx(&self, capability: ComputeCapability) -> Result<Option<Vec<u8>>, Error> {
+        let source = self.manifest.source.as_ref();
+        let image = source.map(|source| self.read(source)).transpose()?;
+        Ok(image.and_then(|image| fat_binary::ptx(&image, capability)))
     }
 
     fn read(&self, content: &Content) -> Result<Vec<u8>, Error> {

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::memory::{Memory, Support};
 use super::{Codelet, Comparison, Error, Tolerance, layout};
 use crate::bench::Timing;
-use crate::code::fat_binary;
 use crate::hardware::Partition;
 
 /// What to change in the recorded launch.
@@ -153,10 +152,8 @@ impl Replayer {
         if let Some(cubin) = self.cubins.get(&max_registers) {
             return Ok(cubin.clone());
         }
-        let (bench, source) = (&self.support.bench, self.codelet.manifest.source.as_ref());
-        let source = source.map(|source| self.codelet.read(source)).transpose()?;
-        let ptx =
-            source.and_then(|image| fat_binary::ptx(&image, bench.device().compute_capability));
+        let bench = &self.support.bench;
+        let ptx = self.codelet.ptx(bench.device().compute_capability)?;
         let none = || {
             Error::Unsuitable(
                 "a register limit needs PTX, and the codelet has none for this card".into(),

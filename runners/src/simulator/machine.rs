@@ -22,8 +22,6 @@ const TEXTURE: Unit = Unit::new(200, 4);
 const UNIFORM: Unit = Unit::new(4, 1);
 /// Those configurations allow 3 to 4 missing sectors for each KiB of L1.
 const L1_MISSES_PER_KIB: u32 = 3;
-/// The splits between shared memory and L1 that the driver chooses among, in KiB.
-const CARVEOUTS_KIB: [u32; 9] = [0, 8, 16, 32, 64, 100, 132, 164, 196];
 
 /// A stream reaches at least this share of the pins' bandwidth on a card without that.
 const PLAIN_DRAM_EFFICIENCY: f64 = 0.93;
@@ -208,13 +206,6 @@ impl<'a> Machine<'a> {
         let lines = self.l2_mib * f64::from(1 << 20) / f64::from(LINE_BYTES * slices);
         let sets = 1 << ((lines / 16.0) as u32).max(1).ilog2();
         (sets, cycles(lines / f64::from(sets)))
-    }
-
-    /// The sizes that shared memory can take, rising.
-    pub(super) fn carveouts_kib(&self) -> impl Iterator<Item = u32> {
-        let most = self.shared_kib_per_sm;
-        let smaller = CARVEOUTS_KIB.into_iter().filter(move |&kib| kib < most);
-        smaller.chain([most])
     }
 }
 

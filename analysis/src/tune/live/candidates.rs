@@ -1,18 +1,11 @@
-//! A kernel's candidates: their space, the evaluations that time them, and ForeSight's guess.
+//! A kernel's candidates: their space, and the evaluations that time them.
 
-use foresight_models::foresight::{ForeSight, Variant};
-use foresight_models::gpu::{Clocks, Gpu, recognise};
-use foresight_models::model::{Evidence, Target};
-use foresight_models::occupancy::BlockShape;
-use foresight_models::profile::{Launch, Metric, Profile};
-use foresight_models::timeline::function;
 use foresight_runners::codelet::{Codelet, Tolerance};
 use foresight_runners::hardware::kernel_at;
 use foresight_workloads::manifest::{Defines, Tunable, Workload};
 
 use super::error::TuningError;
 use super::evaluation::{Evaluation, LaunchSettings};
-use super::launches::threads;
 use crate::tune::Space;
 
 /// The value of a parameter that is left as the driver or the compiler has it.
@@ -120,37 +113,10 @@ impl<'a> Candidates<'a> {
         evaluation.labelled(format!("{}: {}", self.name, described.join(" against ")))
     }
 
-    /// Each candidate's time on `gpu` as ForeSight predicts it, if `profile` has the original.
-    pub(super) fn predicted_ns(&self, profile: &Profile, gpu: &Gpu) -> Option<Vec<Option<f64>>> {
-        let launch = profile.launches.iter().find(|one| self.is_original(one))?;
-        let device = profile.devices.get(launch.device)?;
-        let source = recognise(device, std::slice::from_ref(gpu)).ok()?.gpu;
-        let model = ForeSight::new(Variant::Full);
-        let (evidence, target) = (
-            Evidence::from_profile(launch, &source),
-            Target::new(gpu, Clocks::Boost),
-        );
-        let reshaped_ns = model.reshaped_ns(&evidence, target).ok()?;
-        let count = |metric| launch.counters.get(metric).unwrap_or(0.0) as u32;
-        let predict = |one: &LaunchSettings| {
-            let block = BlockShape {
-                threads: threads(one.block) as u32,
-                registers_per_thread: count(Metric::RegistersPerThread),
-                shared_bytes: count(Metric::StaticSharedBytes)
-                    .saturating_add(one.dynamic_shared_bytes),
-            };
-            // A register limit makes other code, whose spills the profile does not show.
-            reshaped_ns(threads(one.grid), block).filter(|_| one.max_registers.is_none())
-        };
-        Some(self.launches.iter().map(predict).collect())
-    }
-
-    /// Nsight Compute spells parameters in its own way, so names are compared without them.
-    fn is_original(&self, launch: &Launch) -> bool {
-        let original = &self.launches[self.original];
-        let has = |metric, shape| launch.counters.get(metric) == Some(threads(shape) as f64);
-        has(Metric::GridSize, original.grid)
-            && has(Metric::BlockSize, original.block)
-            && function(&launch.kernel) == function(&self.kernel)
+    pub(super) fn codelet(&self) -> Option<&Codelet> {
+        match self.kind {
+            Kind::Recorded(codelet, _) => Some(codelet),
+            Kind::Source(..) => None,
+        }
     }
 }

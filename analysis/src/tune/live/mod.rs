@@ -12,6 +12,7 @@ mod error;
 mod evaluation;
 mod launches;
 mod page;
+mod prior;
 mod program;
 mod run;
 mod shapes;

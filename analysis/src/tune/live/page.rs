@@ -50,9 +50,12 @@ pub fn page(subject: &str, tuned: &[Tuned], untuned: &[(String, String)]) -> Pag
 
 fn section(tuned: &Tuned) -> Section {
     let describe = |candidate| tuned.space.describe(candidate);
-    let prior = match tuned.has_prior {
-        true => " ForeSight's prediction was the prior.",
-        false => "",
+    let prior = match (&tuned.prior, tuned.rank_correlation()) {
+        (None, _) => String::new(),
+        (Some(_), None) => " ForeSight's prediction was the prior.".into(),
+        (Some(_), Some(correlation)) => format!(
+            " ForeSight's prediction was the prior, and its rank correlation with the times is {correlation:.2}."
+        ),
     };
     let verdict = match &tuned.winner {
         Some(winner) => format!(

@@ -11,6 +11,7 @@ use super::confirmation::{self, Confirmation};
 use super::error::TuningError;
 use super::evaluation::{Evaluation, Fault, LaunchSettings, Verdict};
 use super::launches::{Choices, Facts};
+use super::prior::Prior;
 use super::tuner::Tuner;
 use crate::tune::search::{Outcome, Search, Trial};
 use crate::tune::space::Space;
@@ -21,6 +22,7 @@ const FINALISTS: usize = 3;
 const LOOPING_SLOWDOWN: f64 = 1.25;
 /// The first probe may be no slower only because the original has far too many blocks.
 const PROBES: usize = 3;
+const NEAR_BEST: f64 = 1.02;
 const ORIGINAL: &str = "the original";
 
 /// How to search.
@@ -92,11 +94,25 @@ pub struct Tuned {
     pub confirmations: Vec<(usize, Confirmation)>,
     /// None if the original is kept.
     pub winner: Option<Winner>,
-    pub(crate) has_prior: bool,
+    pub(crate) prior: Option<Prior>,
     /// What was left out of the search, and why.
     pub warnings: Vec<&'static str>,
     /// The time for which cards were held, in earlier runs too.
     pub cost_s: f64,
+}
+
+impl Tuned {
+    /// Between the prior's times and the measured ones, over the candidates that were tried.
+    pub fn rank_correlation(&self) -> Option<f64> {
+        self.prior.as_ref()?.rank_correlation(&self.trials)
+    }
+
+    /// The first evaluation, counted from 1, that came within 2% of the fastest.
+    pub fn near_best_evaluation(&self) -> Option<usize> {
+        let times_ms = || self.trials.iter().map(|trial| trial.outcome.time_ms());
+        let near_ms = NEAR_BEST * times_ms().flatten().reduce(f64::min)?;
+        Some(1 + times_ms().position(|ms| ms.is_some_and(|ms| ms <= near_ms))?)
+    }
 }
 
 /// Searches the launch settings of a recorded kernel.
@@ -255,11 +271,11 @@ impl<'a> Run<'a> {
         original_ns: f64,
     ) -> Result<Tuned, TuningError> {
         let options = self.options;
-        let predicted = (options.profile.as_ref())
-            .and_then(|profile| candidates.predicted_ns(profile, self.tuner.gpu()));
+        let prior = (options.profile.as_ref())
+            .and_then(|profile| Prior::of(&candidates, profile, self.tuner.gpu()));
         let mut search = Search::new(&candidates.space, options.seed);
-        if let Some(predicted) = &predicted {
-            search = search.with_prior(|candidate| predicted[candidate]);
+        if let Some(prior) = &prior {
+            search = search.with_prior(|candidate| prior.time_ns(candidate));
         }
         let width = NonZeroUsize::new(self.tuner.width()).unwrap_or(NonZeroUsize::MIN);
         let (mut tried, all) = (0, options.budget.get().min(candidates.space.size()));
@@ -288,12 +304,10 @@ impl<'a> Run<'a> {
             trials,
             failures: self.failures,
             confirmations,
-            has_prior: predicted.is_some(),
-            warnings: Vec::from_iter(
-                (options.profile.is_some() && predicted.is_none()).then_some(
-                    "it had no prior: the profile has no such launch that ForeSight can predict",
-                ),
-            ),
+            warnings: Vec::from_iter((options.profile.is_some() && prior.is_none()).then_some(
+                "it had no prior: the profile has no such launch that ForeSight can predict",
+            )),
+            prior,
             cost_s: self.cost_s,
         })
     }

@@ -200,7 +200,7 @@ fn report(name: &str, tuned: &Result<Tuned, live::TuningError>) {
     }
 }
 
-const COLUMNS: [&str; 11] = [
+const COLUMNS: [&str; 13] = [
     "name",
     "kernel",
     "evaluations",
@@ -212,6 +212,8 @@ const COLUMNS: [&str; 11] = [
     "tuning_s",
     "parameters",
     "problem",
+    "near_best_evaluation",
+    "rank_correlation",
 ];
 
 fn row(target: &Target, result: &Result<Tuned, String>) -> [Value; COLUMNS.len()] {
@@ -245,5 +247,7 @@ fn row(target: &Target, result: &Result<Tuned, String>) -> [Value; COLUMNS.len()
         significant(tuned.cost_s, 3),
         json!(tuned.space.describe(best)),
         Value::Null,
+        json!(tuned.near_best_evaluation()),
+        (tuned.rank_correlation()).map_or(Value::Null, |value| significant(value, 3)),
     ]
 }

@@ -250,6 +250,8 @@ fn with_a_profile_the_first_candidate_is_the_one_that_foresight_predicts_fastest
         let words = format!("{TUNE} --profile profile --budget 1 --seed {seed}");
         let said = run(&mut lab.foresight(&words));
         assert!(!said.stderr.contains("no prior"), "{said:?}");
+        let row = row(&said);
+        assert!(row["near_best_evaluation"] == 1 && row["rank_correlation"].is_null());
     }
     let journal = lab.read("tuning/journal.jsonl");
     assert_eq!(journal.matches("BLOCKS=").count(), 1, "{journal}");

@@ -260,7 +260,7 @@ fn l1(options: &mut Settings, machine: &Machine) {
         .set("gpgpu_cache:dl1", cache)
         .set("gpgpu_unified_l1d_size", machine.l1_kib_per_sm)
         .set("gpgpu_adaptive_cache_config", 1)
-        .set("gpgpu_shmem_option", list(machine.carveouts_kib()))
+        .set("gpgpu_shmem_option", list(machine.carve_outs_kib()))
         .set(
             "gpgpu_l1_banks",
             cycles(machine.l1_bytes_per_cycle / f64::from(SECTOR_BYTES)).next_power_of_two(),

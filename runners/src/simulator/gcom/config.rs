@@ -83,7 +83,7 @@ fn cores(settings: &mut Settings, machine: &Machine) {
 }
 
 fn memory(settings: &mut Settings, machine: &Machine) {
-    let carveouts = list(machine.carveouts_kib().map(|kib| kib * 1024));
+    let carveouts = list(machine.carve_outs_kib().map(|kib| kib * 1024));
     let (l2_sets, l2_ways) = machine.l2_shape(machine.dram_channels * SLICES_PER_CHANNEL);
     settings
         .set("l1DLatency", machine.l1_cycles())
