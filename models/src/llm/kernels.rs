@@ -41,10 +41,19 @@ pub(super) struct Kernels<'a> {
     decoder: &'a Decoder,
     layout: Layout,
     rates: &'a Rates,
-    ns: [f64; OPERATORS],
+    pub ns: [f64; OPERATORS],
 }
 
 impl<'a> Kernels<'a> {
+    pub(super) fn new(decoder: &'a Decoder, layout: Layout, rates: &'a Rates) -> Self {
+        Self {
+            decoder,
+            layout,
+            rates,
+            ns: [0.0; OPERATORS],
+        }
+    }
+
     /// Each operator's time on the busiest GPU. That GPU has its `own` part of a pass, whose experts
     /// get `all_tokens`.
     pub(super) fn times_ns(
@@ -54,12 +63,7 @@ impl<'a> Kernels<'a> {
         own: &Pass,
         all_tokens: f64,
     ) -> [f64; OPERATORS] {
-        let mut kernels = Self {
-            decoder,
-            layout,
-            rates,
-            ns: [0.0; OPERATORS],
-        };
+        let mut kernels = Self::new(decoder, layout, rates);
         kernels.add_dense(own.tokens());
         kernels.add_attention(own);
         kernels.add_sampling(own.requests());
@@ -118,6 +122,11 @@ impl<'a> Kernels<'a> {
         ]);
     }
 
+    pub(super) fn add_dense_gemms(&mut self, count: f64, rows: f64, gemm: Gemm) {
+        let kind = self.decoder.precision.dense;
+        self.add_gemms(count, [rows, 0.0], gemm, kind, [1.0; 2]);
+    }
+
     /// The activation between the GEMMs of an MLP of this `width`, for so many rows in all.
     fn add_activation(&mut self, rows: f64, width: f64) {
         let [(_, up_width), _] = self.decoder.mlp(width);
@@ -127,9 +136,8 @@ impl<'a> Kernels<'a> {
     /// What every token goes through, but attention itself.
     fn add_dense(&mut self, tokens: f64) {
         let (decoder, tp) = (self.decoder, self.layout.tp);
-        let kind = decoder.precision.dense;
         for (layers, gemm) in decoder.dense_gemms(tp) {
-            self.add_gemms(layers, [tokens, 0.0], gemm, kind, [1.0; 2]);
+            self.add_dense_gemms(layers, tokens, gemm);
         }
         for (layers, width) in decoder.dense_mlps(tp) {
             self.add_activation(layers * tokens, width);
@@ -152,7 +160,7 @@ impl<'a> Kernels<'a> {
         self.time_ns(Operator::Attention, 2.0 * scores * columns) + cycles * self.rates.sm_cycle_ns
     }
 
-    fn add_attention(&mut self, pass: &Pass) {
+    pub(super) fn add_attention(&mut self, pass: &Pass) {
         let (decoder, tp, layers) = (self.decoder, self.layout.tp, f64::from(self.decoder.layers));
         let [heads, cached_heads] = [decoder.heads / tp, decoder.cached_heads(tp)].map(f64::from);
         let keys = layers * (pass.decode_attended + pass.decoding * DECODE_QUERY_KEYS);
@@ -175,7 +183,7 @@ impl<'a> Kernels<'a> {
     }
 
     /// The routed experts of the busiest GPU. Only those that get a token are read.
-    fn add_experts(&mut self, experts: Experts, tokens: f64) {
+    pub(super) fn add_experts(&mut self, experts: Experts, tokens: f64) {
         let (decoder, ep) = (self.decoder, f64::from(self.layout.ep));
         let [count, chosen, layers] =
             [experts.count, experts.chosen, experts.layers].map(f64::from);

@@ -4,6 +4,7 @@
 //! [`Library`] of operator profiles gives a GPU's [`Rates`], and the two give an [`Estimate`].
 //! `docs/llm.md` has the equations.
 
+mod alone;
 mod config;
 mod decoder;
 mod engine;
@@ -19,6 +20,7 @@ mod schedule;
 mod server;
 mod traffic;
 
+pub use alone::Alone;
 pub use decoder::Decoder;
 pub use engine::{Engine, FrontEnd, HostCosts};
 pub use estimate::{Estimate, Phase};

@@ -11,7 +11,7 @@ use super::{Decoder, Engine};
 /// with the kernel that joins its splits.
 const KERNELS_PER_LAYER: f64 = 11.0;
 /// What experts add: the router, its choice, the sorting of tokens and the sum of their results.
-const ROUTING_KERNELS: f64 = 4.0;
+pub(super) const ROUTING_KERNELS: f64 = 4.0;
 /// What latent attention adds: two norms, and the GEMMs that expand its queries and results.
 const LATENT_KERNELS: f64 = 5.0;
 /// A norm of the queries, and one of the keys.
@@ -19,6 +19,10 @@ const HEAD_NORM_KERNELS: f64 = 2.0;
 /// What a kernel in a CUDA graph takes beyond its start-up and its streaming: a gap of 0.5 µs, and
 /// the filling and draining of its pipeline. It matches this project's Llama-3-8B decode steps.
 const GRAPH_GAP_NS: f64 = 2200.0;
+
+pub(super) fn start_up_ns(kernels: f64, rates: &Rates) -> f64 {
+    kernels * (rates.parameters.launch_overhead_ns + GRAPH_GAP_NS)
+}
 
 /// Where the time of one pass goes.
 #[derive(Debug, Clone, Copy)]
@@ -64,7 +68,7 @@ impl Pass {
         };
         let mut time = PassTime {
             operators_ns: Kernels::times_ns(decoder, layout, rates, &own, whole.tokens()),
-            start_up_ns: kernels * (rates.parameters.launch_overhead_ns + GRAPH_GAP_NS),
+            start_up_ns: start_up_ns(kernels, rates),
             collectives_ns: layers
                 * (reduce_ns(&own, layout.tp) + reduce_ns(&whole, layout.stage_gpus()))
                 + f64::from(layout.pp - 1) * reduce_ns(&own, 2),

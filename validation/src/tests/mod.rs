@@ -6,6 +6,7 @@ mod core_set;
 mod llm;
 mod made_up;
 mod merge;
+mod operators;
 mod properties;
 mod report;
 mod rules;
