@@ -62,6 +62,30 @@ fn the_catalogs_rates_give_the_datasheets_tflops() {
     }
 }
 
+/// CUDA Programming Guide, "Compute Capabilities". Most cards take these from a relative.
+#[test]
+fn every_card_has_the_sm_of_its_compute_capability() {
+    for gpu in catalog::all() {
+        let (warps, shared_kib, most_fp64_lanes) = match &*gpu.compute_capability.to_string() {
+            "7.0" => (64, 96, 32.0),
+            "7.5" => (32, 64, 2.0),
+            "8.0" => (64, 164, 32.0),
+            "8.7" => (48, 164, 2.0),
+            "8.6" | "8.9" | "12.0" => (48, 100, 2.0),
+            "9.0" | "10.0" | "10.3" => (64, 228, 64.0),
+            other => panic!("add compute capability {other}"),
+        };
+        let (name, p) = (&gpu.name, &gpu.parameters);
+        assert_eq!(
+            (p.max_warps_per_sm, p.shared_kib_per_sm),
+            (warps, shared_kib),
+            "{name}"
+        );
+        assert!(p.fp64_lanes <= most_fp64_lanes, "{name}");
+        assert!(most_fp64_lanes > 2.0 || p.nvlink_gbps == 0.0, "{name}");
+    }
+}
+
 #[test]
 fn an_unknown_name_lists_the_catalog() {
     assert_eq!(catalog::get("A100").unwrap().name, "a100");

@@ -75,6 +75,12 @@ impl ComputeCapability {
         }
     }
 
+    /// Whether its SM is that of the graphics chips, with fewer warps, a smaller L1 and next to no FP64.
+    /// Each such SM comes from the last one, and not from the data-centre chip whose number lies between.
+    pub(crate) fn has_graphics_sm(self) -> bool {
+        matches!((self.major, self.minor), (7, 5) | (8, 6..) | (12.., _))
+    }
+
     /// The most SMs in a GPC.
     pub fn sms_per_gpc(self) -> u32 {
         match (self.major, self.minor) {

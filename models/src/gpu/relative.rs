@@ -6,7 +6,7 @@ use super::{ComputeCapability, Gpu};
 
 /// These have less of their chip's tensor or FP64 rate than other cards have, and so say nothing
 /// about a card of another name.
-const CUT_DOWN: [&str; 5] = ["h20", "h800", "l20", "l40", "a10g"];
+const CUT_DOWN: [&str; 6] = ["h20", "h800", "l20", "l40", "a10g", "b300"];
 
 /// What is known of a card.
 pub(super) struct Likeness<'a> {
@@ -17,7 +17,7 @@ pub(super) struct Likeness<'a> {
     pub dram_gbps: Option<f64>,
 }
 
-/// The card with the same SM, then of the same product line, and then of the nearest size.
+/// The card with the likest SM, then of the same product line, and then of the nearest size.
 pub(super) fn nearest<'a>(card: &Likeness, known: &'a [Gpu]) -> Option<&'a Gpu> {
     let rank = |c: ComputeCapability| u64::from(c.major) * 100 + u64::from(c.minor);
     let distance = |gpu: &&Gpu| {
@@ -34,6 +34,8 @@ pub(super) fn nearest<'a>(card: &Likeness, known: &'a [Gpu]) -> Option<&'a Gpu> 
                 .map_or(0.0, |gbps| (p.dram_gbps / gbps).ln().abs());
         let is_cut_down = CUT_DOWN.contains(&gpu.name.as_str());
         (
+            gpu.compute_capability.has_graphics_sm() != card.capability.has_graphics_sm(),
+            is_cut_down && gpu.compute_capability != card.capability,
             rank(gpu.compute_capability).abs_diff(rank(card.capability)),
             Reverse(shared.max()),
             is_other_line,
