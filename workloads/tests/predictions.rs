@@ -92,6 +92,31 @@ fn no_gemm_beats_the_rate_of_its_type_or_of_what_stands_in_for_it() {
 /// only through the power and the caches that SMs share, or where a whole cluster more leaves a
 /// last wave that is too small to keep DRAM busy.
 #[test]
+fn attention_on_another_generation_takes_about_as_long_as_that_ones_own_kernel() {
+    // Over an H200's, the median times of vLLM's prefill attention in ai-dynamo/aiconfigurator 095f58a5.
+    let published = [
+        ("a100-80gb", 3.36),
+        ("l40s", 3.27),
+        ("rtxpro6000", 2.03),
+        ("b200", 0.53),
+    ];
+    let ratio = |workload: &str, old, new| {
+        let is_it =
+            |(launch, _): &(&Launch, _)| launch.workload == workload && !launch.code.is_empty();
+        let (_, evidence) = launches().find(is_it).unwrap();
+        let read = MODEL.prepare(&evidence).unwrap();
+        let on = |name| time_ns(&*read, catalog::get(name).unwrap(), Clocks::Boost).unwrap();
+        on(new) / on(old)
+    };
+    for (gpu, published) in published {
+        let ratio = ratio("attention-cudnn-4096-causal", "h200", gpu);
+        assert!((ratio / published - 1.0).abs() < 0.3, "{gpu}: {ratio}");
+    }
+    // The code for sm_120 has an idle instruction after each MMA.
+    assert!(ratio("attention-flash-2048-causal", "rtx4090", "rtx5090") < 1.0);
+}
+
+#[test]
 fn from_8_to_256_sms_a_step_is_a_wave_or_a_cluster() {
     let card = |sms: u32| {
         let text =

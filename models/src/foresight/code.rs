@@ -27,8 +27,8 @@ const WORK: [Class; 10] = [
     Class::Shared,
     Class::Global,
 ];
-/// What runs on no pipe that the counters see.
-const OVERHEAD: [Class; 2] = [Class::Constant, Class::Other];
+/// What the counts of the pipes leave of all instructions.
+const OVERHEAD: [Class; 3] = [Class::Constant, Class::Other, Class::Tensor];
 /// Where its classes' shares differ by more than this in all, the two codes have other loops, and
 /// their counts cannot be compared.
 const MAX_UNLIKENESS: f64 = 0.3;

@@ -10,6 +10,9 @@ use crate::quantity::{Gbps, Ns};
 /// A GEMM that keeps DRAM busy for more of its time than this is bound by it.
 const STREAMING_LOAD: f64 = 0.6;
 
+/// Attention's exponentials keep their pipe busy for more than this share of the tensor cores' time.
+const SOFTMAX_SHARE: f64 = 0.1;
+
 fn streaming_gbps(p: &Parameters) -> Gbps {
     Gbps(p.dram_gbps * p.dram_efficiency)
 }
@@ -31,7 +34,7 @@ impl Calibrated<'_> {
             Some("the target has no clusters or TMA")
         } else if kernel.work.block.blocks_per_sm(gpu).is_err() {
             Some("the target needs smaller tiles")
-        } else if self.is_retiled_for(gpu) || self.has_faster_gemm(gpu) {
+        } else if self.is_retiled_for(gpu) || self.has_own_kernel(gpu) {
             Some("libraries tile a GEMM anew for each architecture")
         } else {
             None
@@ -44,11 +47,15 @@ impl Calibrated<'_> {
             && instruction(gpu) != instruction(self.source.gpu)
     }
 
-    /// Whether the GEMM's operands would take a way to `gpu`'s tensor cores that the source lacks.
-    fn has_faster_gemm(&self, gpu: &Gpu) -> bool {
+    /// Whether a library has a kernel for `gpu`'s own tensor cores, which would keep them as busy: for
+    /// attention on any other generation, and for a GEMM where `gpu` feeds them in a new way.
+    fn has_own_kernel(&self, gpu: &Gpu) -> bool {
         let instruction = |gpu: &Gpu| gpu.compute_capability.asynchronous_mma();
-        self.kernel.is_dense_gemm
-            && instruction(gpu).is_some()
+        let demand_ns = &self.at_source.machine.demand_ns;
+        let is_attention = self.kernel.matrix == Matrix::Asynchronous
+            && demand_ns[Station::Sfu] > SOFTMAX_SHARE * demand_ns[Station::Tensor]
+            && demand_ns[Station::Tensor] > demand_ns[Station::Dram] * self.at_source.placement.sms;
+        (is_attention || self.kernel.is_dense_gemm && instruction(gpu).is_some())
             && instruction(gpu) != instruction(self.source.gpu)
     }
 
@@ -90,14 +97,18 @@ impl Calibrated<'_> {
         let tensor_ns = pipe_ns(setting, Station::Tensor, sms) / c.library_efficiency.min(1.0);
         let (source, source_sms) = (&self.source.parameters, work.sm_count.into());
         let source_tensor_ns = pipe_ns(&self.at_source, Station::Tensor, source_sms);
-        if self.has_faster_gemm(gpu) {
-            // The library's kernel keeps the pipe as busy as the profiled one did.
-            let tensor_ns =
-                pipe_ns(setting, Station::Tensor, sms) * (self.body_ns / source_tensor_ns);
-            return slower(
-                tensor_ns,
-                self.at_source.traffic.dram_bytes() / streaming_gbps(p),
-            );
+        if self.has_own_kernel(gpu) {
+            let busiest = |setting: &Setting, sms| {
+                let demand_ns = &setting.machine.demand_ns;
+                let (pipe, most_ns) = demand_ns.max(Group::ARITHMETIC);
+                let is_softmax = demand_ns[Station::Sfu] > most_ns;
+                let pipe = if is_softmax { Station::Sfu } else { pipe };
+                (pipe, pipe_ns(setting, pipe, sms))
+            };
+            let ((pipe, busy_ns), (_, was_ns)) =
+                (busiest(setting, sms), busiest(&self.at_source, source_sms));
+            let dram_ns = self.at_source.traffic.dram_bytes() / streaming_gbps(p);
+            return slower(pipe, busy_ns * (self.body_ns / was_ns), dram_ns);
         }
         if self.lacks_instruction(gpu) {
             // A GEMM that streams its weights does so with any tiling, as near to DRAM's speed.
@@ -106,10 +117,10 @@ impl Calibrated<'_> {
                 let dram_ns = dram_ns * (streaming_gbps(source) / streaming_gbps(p))
                     + (self.body_ns - dram_ns).or_zero();
                 // Where the target lacks the type, another pipe has the arithmetic.
-                let (_, busiest_ns) = setting.machine.demand_ns.max(Group::ARITHMETIC);
+                let (pipe, busiest_ns) = setting.machine.demand_ns.max(Group::ARITHMETIC);
                 let busiest_ns =
                     busiest_ns * work.instructions / sms / c.library_efficiency.min(1.0);
-                return slower(busiest_ns, dram_ns);
+                return slower(pipe, busiest_ns, dram_ns);
             }
         }
         let is_persistent = work.blocks == f64::from(self.source.gpu.physical_sm_count);
@@ -126,14 +137,12 @@ impl Calibrated<'_> {
 }
 
 /// Arithmetic and DRAM overlap, but not wholly where they take about as long.
-fn slower(tensor_ns: Ns, dram_ns: Ns) -> (Ns, Option<Station>) {
-    let station = if dram_ns > tensor_ns {
+fn slower(pipe: Station, pipe_ns: Ns, dram_ns: Ns) -> (Ns, Option<Station>) {
+    let station = if dram_ns > pipe_ns {
         Station::Dram
     } else {
-        Station::Tensor
+        pipe
     };
-    (
-        Ns((dram_ns.0.powi(4) + tensor_ns.0.powi(4)).sqrt().sqrt()),
-        Some(station),
-    )
+    let time_ns = Ns((dram_ns.0.powi(4) + pipe_ns.0.powi(4)).sqrt().sqrt());
+    (time_ns, Some(station))
 }

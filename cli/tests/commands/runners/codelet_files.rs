@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use foresight_models::gpu::ComputeCapability;
+use foresight_runners::codelet::Codelet;
+
 use super::lab::Lab;
 
 #[test]
@@ -11,6 +14,16 @@ fn a_version_1_codelet_is_read_with_no_gpu() {
     let row = ["codelet", "kernel", "grid", "ptx"].map(|name| run.column(name).concat());
     assert_eq!(row, ["one", "step", "2x1x1", "true"]);
     assert_eq!(lab.run("workloads .").column("kind"), ["codelet"]);
+}
+
+#[test]
+#[ignore = "needs libnvrtc"]
+fn a_codelets_ptx_compiles_under_a_register_limit_with_no_gpu() {
+    let lab = Lab::with_codelet();
+    let codelet = Codelet::open(&lab.path("one.codelet")).unwrap();
+    let codes = codelet.limited_code(ComputeCapability::HOPPER, &[None, Some(32)]);
+    let registers = Vec::from_iter(codes.values().map(|code| code.registers));
+    assert_eq!(registers, [codelet.launch().registers_per_thread; 2]);
 }
 
 #[test]
