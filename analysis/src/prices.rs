@@ -47,6 +47,11 @@ impl Prices {
         Ok(Self(prices))
     }
 
+    /// The GPUs that have a price, in lower case and in no order.
+    pub fn gpus(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     /// The price of an hour on the GPU of this name, in any letter case.
     pub fn per_hour(&self, gpu: &str) -> Option<f64> {
         self.0.get(&gpu.to_lowercase()).copied()

@@ -12,7 +12,9 @@ use rayon::prelude::*;
 use crate::prices::Prices;
 
 /// The requests at once that are tried, until one breaks a limit.
-const CONCURRENCIES: [u32; 13] = [1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256];
+const CONCURRENCIES: [u32; 9] = [1, 2, 4, 8, 16, 32, 64, 128, 256];
+/// The step to that one is then halved so many times, which ends within 7% of the most that keeps to them.
+const BISECTIONS: usize = 4;
 const WAYS: [u32; 4] = [1, 2, 4, 8];
 
 /// What is to be served, and how well.
@@ -62,6 +64,29 @@ pub struct Deployment<'a> {
     loads: Vec<Load>,
 }
 
+impl<'a> Deployment<'a> {
+    /// None if there is no load.
+    fn of(gpu: &'a Gpu, layout: Layout, loads: Vec<Load>, prices: &Prices) -> Option<Self> {
+        let speed = |load: &Load| load.tokens_per_s_per_gpu;
+        let best = *loads.iter().max_by(|a, b| speed(a).total_cmp(&speed(b)))?;
+        let price = prices.per_hour(&gpu.name);
+        Some(Self {
+            gpu,
+            layout,
+            best,
+            cost_per_million_tokens: price.map(|price| price / 3600.0 * 1e6 / speed(&best)),
+            loads,
+        })
+    }
+}
+
+/// What keeps a copy of the model from a higher load.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Limit {
+    Memory,
+    Latency,
+}
+
 impl Service<'_> {
     /// The deployments on `gpus`: the cheapest first, and then those without a price by throughput.
     ///
@@ -78,22 +103,19 @@ impl Service<'_> {
             candidates.extend(self.layouts().map(|layout| (gpu, rates, layout)));
         }
         let deploy = |(gpu, rates, layout): (&'a Gpu, Rates, Layout)| {
-            let loads = self.loads(layout, &rates)?;
-            let best = loads
-                .iter()
-                .copied()
-                .max_by(|a, b| a.tokens_per_s_per_gpu.total_cmp(&b.tokens_per_s_per_gpu));
-            Ok(best.map(|best| Deployment {
-                gpu,
-                layout,
-                best,
-                cost_per_million_tokens: (prices.per_hour(&gpu.name))
-                    .map(|price| price / 3600.0 * 1e6 / best.tokens_per_s_per_gpu),
-                loads,
-            }))
+            let mut found = Vec::new();
+            for layout in self.pipelines(layout) {
+                let (loads, limit) = self.loads(layout, &rates)?;
+                found.extend(Deployment::of(gpu, layout, loads, prices));
+                // Further stages add memory and no speed.
+                if limit != Some(Limit::Memory) {
+                    break;
+                }
+            }
+            Ok(found)
         };
         let found: Result<Vec<_>, LlmError> = candidates.into_par_iter().map(deploy).collect();
-        let mut found = Vec::from_iter(found?.into_iter().flatten());
+        let mut found = found?.concat();
         let cost = |one: &Deployment| one.cost_per_million_tokens.unwrap_or(f64::INFINITY);
         let speed = |one: &Deployment| one.best.tokens_per_s_per_gpu;
         found.sort_by(|a, b| {
@@ -104,42 +126,78 @@ impl Service<'_> {
         Ok(found)
     }
 
-    /// Experts are either split as the rest is, or dealt out whole. A pipeline joins whole machines,
-    /// or single GPUs whose link is too slow for anything else.
+    /// Experts are either split as the rest is, or dealt out whole, with the rest split or copied.
     fn layouts(&self) -> impl Iterator<Item = Layout> {
         let split = WAYS.map(|tp| Layout { tp, pp: 1, ep: 1 });
-        let dealt = WAYS[1..].iter().map(|&tp| Layout { tp, pp: 1, ep: tp });
-        let piped = WAYS[1..]
-            .iter()
-            .flat_map(|&pp| [1, 8].map(|tp| Layout { tp, pp, ep: 1 }));
-        let all = split.into_iter().chain(dealt).chain(piped);
-        all.filter(|layout| layout.gpus() <= self.max_gpus && layout.check(self.decoder).is_ok())
+        let dealt = (WAYS[1..].iter()).flat_map(|&ep| [ep, 1].map(|tp| Layout { tp, pp: 1, ep }));
+        (split.into_iter().chain(dealt)).filter(|&layout| self.allows(layout))
     }
 
-    fn loads(&self, layout: Layout, rates: &Rates) -> Result<Vec<Load>, LlmError> {
-        let (mut engine, mut loads) = (self.engine, Vec::new());
+    /// `stage` alone, and then in longer pipelines. Those join whole machines, or single GPUs whose link
+    /// is too slow for anything else.
+    fn pipelines(&self, stage: Layout) -> impl Iterator<Item = Layout> {
+        let is_joined = stage.ep == 1 && [1, 8].contains(&stage.tp);
+        let all = WAYS.into_iter().map(move |pp| Layout { pp, ..stage });
+        all.filter(move |&layout| (layout.pp == 1 || is_joined) && self.allows(layout))
+    }
+
+    fn allows(&self, layout: Layout) -> bool {
+        layout.gpus() <= self.max_gpus && layout.check(self.decoder).is_ok()
+    }
+
+    /// The loads within the limits, and what the least beyond them breaks.
+    fn loads(&self, layout: Layout, rates: &Rates) -> Result<(Vec<Load>, Option<Limit>), LlmError> {
+        let (mut loads, mut beyond) = (Vec::new(), None);
         for concurrency in CONCURRENCIES {
-            (engine.layout, engine.max_batch) = (layout, concurrency);
-            let traffic = Traffic::concurrent(concurrency, self.request, Traffic::SPREAD);
-            let (schedule, latency) = match Schedule::serve(self.decoder, &traffic, &engine, rates)
-            {
-                Err(LlmError::DoesNotFit(_)) => break,
-                served => served?,
-            };
-            let [ttft_ns, tpot_ns] =
-                [latency.ttft, latency.tpot].map(|times| times.map_or(0.0, |times| times.mean_ns));
-            if ttft_ns > self.max_ttft_ns || tpot_ns > self.max_tpot_ns || !schedule.memory().fits {
-                break;
+            match self.load(layout, rates, concurrency)? {
+                Ok(load) => loads.push(load),
+                Err(limit) => {
+                    beyond = Some((concurrency, limit));
+                    break;
+                }
             }
+        }
+        for _ in 0..BISECTIONS {
+            let gap = (loads.last().zip(beyond)).map(|(load, (high, _))| (load.concurrency, high));
+            let Some((low, high)) = gap.filter(|(low, high)| high - low > 1) else {
+                break;
+            };
+            match self.load(layout, rates, low.midpoint(high))? {
+                Ok(load) => loads.push(load),
+                Err(limit) => beyond = Some((low.midpoint(high), limit)),
+            }
+        }
+        Ok((loads, beyond.map(|(_, limit)| limit)))
+    }
+
+    fn load(
+        &self,
+        layout: Layout,
+        rates: &Rates,
+        concurrency: u32,
+    ) -> Result<Result<Load, Limit>, LlmError> {
+        let mut engine = self.engine;
+        (engine.layout, engine.max_batch) = (layout, concurrency);
+        let traffic = Traffic::concurrent(concurrency, self.request, Traffic::SPREAD);
+        let (schedule, latency) = match Schedule::serve(self.decoder, &traffic, &engine, rates) {
+            Err(LlmError::DoesNotFit(_)) => return Ok(Err(Limit::Memory)),
+            served => served?,
+        };
+        let [ttft_ns, tpot_ns] =
+            [latency.ttft, latency.tpot].map(|times| times.map_or(0.0, |times| times.mean_ns));
+        Ok(if !schedule.memory().fits {
+            Err(Limit::Memory)
+        } else if ttft_ns > self.max_ttft_ns || tpot_ns > self.max_tpot_ns {
+            Err(Limit::Latency)
+        } else {
             let total = schedule.estimate(rates).total();
-            loads.push(Load {
+            Ok(Load {
                 concurrency,
                 ttft_ns,
                 tpot_ns,
                 tokens_per_s_per_gpu: total.tokens / total.time_ns() * 1e9
                     / f64::from(layout.gpus()),
-            });
-        }
-        Ok(loads)
+            })
+        })
     }
 }

@@ -1,8 +1,9 @@
 //! `foresight plan`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 use foresight_analysis::plan::Service;
 use foresight_analysis::prices::Prices;
 use foresight_models::gpu::catalog;
@@ -52,7 +53,7 @@ pub(crate) struct Args {
     /// A CSV file with the columns gpu and price_per_hour. Without it, the order is by throughput.
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
-    /// Catalog names, TOML files, or `all` [default: the catalog's GPUs that have a price, or else all].
+    /// Catalog names, TOML files, or `all` [default: those of --prices, or else the whole catalog].
     #[arg(
         long = "gpu",
         alias = "gpus",
@@ -79,17 +80,16 @@ pub(crate) fn run(args: &Args, format: Format) -> Outcome {
     warn_of_long_requests(&decoder, &[request]);
     let prices = args.prices.as_deref().map(Prices::open).transpose()?;
     let gpus = match (&args.gpus[..], &prices) {
-        ([], Some(prices)) => Vec::from_iter(
-            catalog::all()
-                .iter()
-                .filter(|gpu| prices.per_hour(&gpu.name).is_some())
-                .cloned(),
-        ),
-        ([], None) => catalog::resolve(&["all"])?,
+        ([], Some(prices)) => {
+            let priced = BTreeSet::from_iter(prices.gpus()).into_iter();
+            let gpus: Result<Vec<_>, _> = priced.map(|name| catalog::get(name).cloned()).collect();
+            gpus.context("--prices: correct its `gpu`, or name the GPUs to search with --gpu")?
+        }
+        ([], None) => catalog::all().into(),
         (names, _) => catalog::resolve(names)?,
     };
     if gpus.is_empty() {
-        return Err(anyhow!("--prices names no catalog GPU: `foresight gpus` lists them").into());
+        return Err(anyhow!("--prices names no GPU: give a row for each").into());
     }
     let ns = |limit: Option<f64>| limit.map_or(f64::INFINITY, |seconds| seconds * 1e9);
     let service = Service {

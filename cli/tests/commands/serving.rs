@@ -101,6 +101,90 @@ fn every_way_of_declaring_a_type_gives_what_the_flag_does() {
 }
 
 #[test]
+fn narrow_weights_alone_do_not_speed_up_a_prefill() {
+    let prefill_s = |config: &str| of_config(config, &[], JOB, "prefill_s");
+    for scheme in [
+        r#"{"quant_method": "gptq", "bits": 8}"#,
+        r#"{"config_groups": {"all": {"weights": {"num_bits": 8}, "input_activations": null}}}"#,
+    ] {
+        let config = llama_with(&format!("\"quantization_config\": {scheme}"));
+        assert!(prefill_s(&config) > prefill_s(LLAMA), "{scheme}");
+    }
+}
+
+#[test]
+fn attention_keeps_16_bits_only_where_most_of_the_decoders_is_spared() {
+    let each = (0..32).map(|layer| format!("model.layers.{layer}.self_attn.q_proj"));
+    // The 1.34 billion weights of attention, the 5.64 of the MLPs, and 2.1 GB of tables.
+    for (spared, attention_bytes) in [
+        (vec!["re:.*self_attn.*".into()], 2.0),
+        (each.collect(), 2.0),
+        (vec!["model.layers.0.self_attn*".to_owned()], 1.0),
+        (vec!["vision_tower.*.self_attn".into()], 1.0),
+    ] {
+        let scheme =
+            format!(r#""quantization_config": {{"quant_method": "fp8", "ignore": {spared:?}}}"#);
+        let weights_gib = of_config(&llama_with(&scheme), &[], JOB, "weights_gib");
+        assert_near(
+            weights_gib,
+            (1.34 * attention_bytes + 5.64 + 2.1) * 1e9 / GIB,
+            0.005,
+        );
+    }
+}
+
+#[test]
+fn a_request_is_all_on_one_copy_and_a_pipeline_has_one_chunk_in_a_pass() {
+    let long = |layout: &str, column| {
+        let job = format!("--gpu b200 --batch 1 --prompt 32000 --output 1 {layout}");
+        llm("Qwen3-235B-A22B", &job).numbers(column)[0]
+    };
+    assert_near(
+        long("--ep 8", "kv_gib"),
+        4.0 * long("--tp 4", "kv_gib"),
+        0.01,
+    );
+    assert!(long("--ep 8", "total_s") > 3.0 * long("--tp 8 --ep 8", "total_s"));
+    let piped = llm(
+        "Llama-3-8B",
+        "--gpu h100 --pp 4 --batch 8 --prompt 4096 --output 1",
+    );
+    assert_near(
+        piped.numbers("first_token_s")[0],
+        0.625 * piped.numbers("prefill_s")[0],
+        0.01,
+    );
+}
+
+#[test]
+fn an_overload_of_prompts_is_seen_and_a_second_token_adds_nothing_to_the_first_ones_time() {
+    let load = |options: &str| llm("Llama-3-8B", &format!("--gpu h100 --prompt 1024 {options}"));
+    let most = load("--output 1 --rate 100").numbers("tokens_per_s")[0];
+    load(&format!("--output 1 --rate {}", 1.05 * most)).ends(0, "faster than they are served");
+    let [one, two] = [1, 2].map(|n| load(&format!("--output {n} --rate 20")).numbers("ttft_s")[0]);
+    assert_near(two, one, 0.15);
+}
+
+#[test]
+fn arrivals_under_another_name_and_a_price_of_an_unknown_gpu_are_refused() {
+    let files = [
+        ("r.csv", "prompt,output,arrival_time\n9,9,0\n"),
+        ("p.csv", "gpu,price_per_hour\nh100,3\nH200 SXM,1\n"),
+    ];
+    let (folder, config) = (folder(&files), format!("--config {MODELS}/Llama-3-8B.json"));
+    run_in(
+        &folder,
+        &format!("llm {config} --gpu h100 --requests r.csv"),
+    )
+    .ends(2, "`arrival_s`");
+    run_in(
+        &folder,
+        &format!("plan {config} --prompt 9 --output 9 --prices p.csv"),
+    )
+    .ends(2, "h200 sxm");
+}
+
+#[test]
 fn a_config_is_read_with_its_familys_defaults_and_as_python_writes_it() {
     let gemma = r#"{"model_type": "gemma", "hidden_size": 3072, "num_attention_heads": 16, "num_hidden_layers": 28,
         "intermediate_size": 24576, "vocab_size": 256000, "limit": [0.0, Infinity]}"#;
@@ -262,6 +346,12 @@ fn the_plan_is_the_cheapest_within_the_limits_and_llm_confirms_it() {
         ["tp", "pp", "concurrency"].map(|name| format!("--{name} {}", found.column(name)[0]));
     let again = run(&format!("llm {service} --gpu h100 {}", flags.join(" ")));
     assert_near(again.numbers("tpot_s")[0], found.numbers("tpot_s")[0], 1e-3);
+    let more = (found.numbers("concurrency")[0] * 1.07).ceil();
+    let beyond = run(&format!(
+        "llm {service} --gpu h100 {} --concurrency {more}",
+        flags[..2].join(" ")
+    ));
+    assert!(beyond.numbers("tpot_s")[0] > 0.015 || beyond.numbers("ttft_s")[0] > 0.2);
     let page = std::fs::read_to_string(folder.path().join("p.html")).unwrap();
     assert!(page.contains("is the cheapest") && page.contains("Throughput against latency"));
     plan("--max-tpot 0.0001").ends(1, "keeps to the limits");

@@ -44,7 +44,8 @@ impl Alone {
                 inputs,
                 outputs,
             } => {
-                kernels.add_dense_gemms(1.0, tokens.into(), (inputs.into(), outputs.into()));
+                let gemm = (inputs.into(), outputs.into());
+                kernels.add_dense_gemms(1.0, tokens.into(), gemm, decoder.precision.dense);
                 1.0
             }
             Self::Experts { tokens } => decoder.experts.map_or(0.0, |experts| {

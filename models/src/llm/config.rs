@@ -109,7 +109,7 @@ impl Decoder {
         let sidecar = path.with_file_name(SIDECAR);
         if path.ends_with("config.json") && sidecar.is_file() {
             let (text, origin) = read(&sidecar)?;
-            let declared = |keys: Value| Precision::declared(&keys["quantization"]);
+            let declared = |keys: Value| Precision::declared(&keys["quantization"], decoder.layers);
             let keys = serde_json::from_str(&text).map_err(|error| error.to_string());
             decoder.precision = keys.and_then(declared).map_err(in_file(&origin))?;
         }
@@ -187,7 +187,7 @@ impl Config {
         let vocabulary = self
             .dimension(&["vocab_size"])?
             .or(is_gemma3.then_some(262_208));
-        let scheme = ["quantization_config", "compression_config"]
+        let scheme = ["quantization_config", "compression_config", "quantization"]
             .iter()
             .find_map(|key| self.get(key));
         Ok(Decoder {
@@ -203,7 +203,7 @@ impl Config {
             window: self.window(model_type, family, layers)?,
             max_positions: self.whole(&["max_position_embeddings", "n_positions"], MAX_LENGTH)?,
             precision: scheme
-                .map(Precision::declared)
+                .map(|scheme| Precision::declared(scheme, layers))
                 .transpose()?
                 .unwrap_or_default(),
             has_head_norms: (self.flag("use_qk_norm")?)

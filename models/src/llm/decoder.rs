@@ -1,6 +1,6 @@
 //! The dimensions of a decoder, and the sizes that follow from them.
 
-use super::{Layout, Precision};
+use super::{DataType, Layout, Precision};
 
 /// Activations, the embedding and the LM head are FP16 or BF16.
 pub(super) const VALUE_BYTES: f64 = 2.0;
@@ -121,8 +121,8 @@ impl Decoder {
         .map(move |(layers, width)| (layers.into(), f64::from(width) / f64::from(tp)))
     }
 
-    /// The GEMMs that every token goes through there, each with its layers.
-    pub(super) fn dense_gemms(&self, tp: u32) -> impl Iterator<Item = (f64, Gemm)> {
+    /// The GEMMs that every token goes through there, each with its layers and its type.
+    pub(super) fn dense_gemms(&self, tp: u32) -> impl Iterator<Item = (f64, Gemm, DataType)> {
         let (hidden, query, kv) = (
             f64::from(self.hidden),
             self.query_width(tp),
@@ -147,39 +147,36 @@ impl Decoder {
             .into_iter()
             .flatten()
             .chain([(self.output_width(tp), hidden)]);
+        let Precision { dense, experts, .. } = self.precision;
+        let kind = if self.has_experts() { dense } else { experts };
         let mlps = (self.dense_mlps(tp))
-            .flat_map(|(layers, width)| self.mlp(width).map(|gemm| (layers, gemm)));
-        attention.map(|gemm| (self.layers.into(), gemm)).chain(mlps)
+            .flat_map(move |(layers, width)| self.mlp(width).map(|gemm| (layers, gemm, kind)));
+        let attention = attention.map(move |gemm| (self.layers.into(), gemm, dense));
+        attention.chain(mlps)
     }
 
-    /// The weights of its dense GEMMs, its experts and its tables, on one GPU of one stage.
-    fn weights_by_part(&self, layout: Layout) -> [f64; 3] {
-        let size = |(from, to): Gemm| from * to;
-        let dense = self
-            .dense_gemms(layout.tp)
-            .map(|(layers, gemm)| layers * size(gemm));
+    /// The weights on one GPU of one stage, each counted as `size` gives for its type.
+    fn stage_weights(&self, layout: Layout, size: fn(DataType) -> f64) -> f64 {
+        let count = |(from, to): Gemm| from * to;
+        let dense = self.dense_gemms(layout.tp);
+        let dense = dense.map(|(layers, gemm, kind)| layers * count(gemm) * size(kind));
         let experts = self.experts.map_or(0.0, |one| {
-            let each: f64 = self.mlp(one.width.into()).map(size).iter().sum();
+            let each: f64 = self.mlp(one.width.into()).map(count).iter().sum();
             f64::from(one.layers) * f64::from(one.count) * each / f64::from(layout.stage_gpus())
         });
         let table = f64::from(self.vocabulary) * f64::from(self.hidden) / f64::from(layout.tp);
-        [
-            dense.sum(),
-            experts,
-            table * if self.tied { 1.0 } else { 2.0 },
-        ]
+        let tables = table * if self.tied { 1.0 } else { 2.0 };
+        dense.sum::<f64>() + experts * size(self.precision.experts) + tables * size(DataType::Bf16)
     }
 
     /// The number of weights, less those of norms, routers and biases, which are a thousandth of it.
     pub fn weights(&self) -> f64 {
-        self.weights_by_part(Layout::default()).iter().sum()
+        self.stage_weights(Layout::default(), |_| 1.0)
     }
 
     /// On one GPU of `layout`.
     pub(super) fn weight_bytes(&self, layout: Layout) -> f64 {
-        let ([dense, experts, tables], types) = (self.weights_by_part(layout), self.precision);
-        (dense * types.dense.bytes() + experts * types.experts.bytes() + tables * VALUE_BYTES)
-            / f64::from(layout.pp)
+        self.stage_weights(layout, DataType::bytes) / f64::from(layout.pp)
     }
 
     /// On one GPU of `layout`, in the mean.

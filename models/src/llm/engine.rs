@@ -87,7 +87,7 @@ pub struct FrontEnd {
     pub request_ns: f64,
     /// For each token of its prompt, which is parsed, tokenised and sent to the engine.
     pub token_ns: f64,
-    /// The passes that it waits out: the one that runs, the one that is settled already, and those
+    /// The decode passes that it waits out: the one that runs, the one that is settled already, and those
     /// while its token is handed back.
     pub passes: f64,
 }
@@ -105,12 +105,12 @@ impl HostCosts {
     /// test `serving` of the crate `foresight-validation`.
     pub const VLLM: Self = Self {
         request_ns: 5e3,
-        streaming_ns: 6e3,
+        streaming_ns: 5.5e3,
         prompt_layer_ns: 0.4e6,
         front_end: FrontEnd {
-            request_ns: 8e6,
-            token_ns: 6.8e3,
-            passes: 3.3,
+            request_ns: 3.1e6,
+            token_ns: 7.6e3,
+            passes: 4.0,
         },
         ..Self::HIDDEN
     };

@@ -163,7 +163,8 @@ impl Schedule {
             rates.parameters.dram_gib,
             &pass_ns,
         )?;
-        let latency = Latency::of(&schedule.log, traffic, &engine.host.front_end);
+        let decode_ns = pass_ns(&schedule.log.mean_decode());
+        let latency = Latency::of(&schedule.log, traffic, &engine.host.front_end, decode_ns);
         Ok((schedule, latency))
     }
 

@@ -102,7 +102,9 @@ impl<'a> Kernels<'a> {
         [computing, streaming]: [f64; 2],
     ) {
         let padded = ((rows / MMA_ROWS).ceil() * MMA_ROWS).max(rows + padding);
-        let (weights, speed) = (count * inputs * outputs, kind.speed(&self.rates.parameters));
+        let weights = count * inputs * outputs;
+        let is_widened = kind != DataType::Bf16 && self.decoder.precision.is_weight_only;
+        let speed = kind.speed(&self.rates.parameters).filter(|_| !is_widened);
         let flops = 2.0 * padded * weights * computing / speed.unwrap_or(1.0);
         let mut compute_ns = self.time_ns(Operator::Gemm, flops);
         let mut weight_bytes = weights * kind.bytes() * streaming;
@@ -122,8 +124,7 @@ impl<'a> Kernels<'a> {
         ]);
     }
 
-    pub(super) fn add_dense_gemms(&mut self, count: f64, rows: f64, gemm: Gemm) {
-        let kind = self.decoder.precision.dense;
+    pub(super) fn add_dense_gemms(&mut self, count: f64, rows: f64, gemm: Gemm, kind: DataType) {
         self.add_gemms(count, [rows, 0.0], gemm, kind, [1.0; 2]);
     }
 
@@ -136,8 +137,8 @@ impl<'a> Kernels<'a> {
     /// What every token goes through, but attention itself.
     fn add_dense(&mut self, tokens: f64) {
         let (decoder, tp) = (self.decoder, self.layout.tp);
-        for (layers, gemm) in decoder.dense_gemms(tp) {
-            self.add_dense_gemms(layers, tokens, gemm);
+        for (layers, gemm, kind) in decoder.dense_gemms(tp) {
+            self.add_dense_gemms(layers, tokens, gemm, kind);
         }
         for (layers, width) in decoder.dense_mlps(tp) {
             self.add_activation(layers * tokens, width);

@@ -45,7 +45,8 @@ pub struct Latency {
 }
 
 impl Latency {
-    pub(super) fn of(log: &Log, traffic: &Traffic, front_end: &FrontEnd) -> Self {
+    /// `decode_ns` is the time of the mean pass without its prompts.
+    pub(super) fn of(log: &Log, traffic: &Traffic, front_end: &FrontEnd, decode_ns: f64) -> Self {
         let (counted, is_overloaded) = match &traffic.arrivals {
             Arrivals::At {
                 times_ns,
@@ -68,9 +69,8 @@ impl Latency {
             Distribution::of(longer.map(|one| {
                 (one.last_ns - one.first_ns) / f64::from(one.request.output_tokens - 1)
             }));
-        let pass_ns = tpot.map_or(0.0, |tpot| tpot.mean_ns);
         let ttft_ns = |one: &Served| {
-            one.first_ns - one.arrival_ns + front_end.time_ns(one.request.prompt_tokens, pass_ns)
+            one.first_ns - one.arrival_ns + front_end.time_ns(one.request.prompt_tokens, decode_ns)
         };
         Self {
             ttft: Distribution::of(served().map(ttft_ns)),

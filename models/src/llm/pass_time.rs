@@ -48,12 +48,7 @@ impl Pass {
     /// published times of vLLM with two stages show no overlap.
     pub(super) fn time(&self, decoder: &Decoder, engine: &Engine, rates: &Rates) -> PassTime {
         let (layout, host, layers) = (engine.layout, &engine.host, f64::from(decoder.layers));
-        let chunks = (self.prompt_tokens / f64::from(engine.chunk_tokens)).ceil();
-        let whole = Self {
-            prompts: self.prompts.max(chunks),
-            ..*self
-        };
-        let own = whole.split(layout.copies());
+        let own = self.split(layout.copies());
         let layer_kernels = KERNELS_PER_LAYER
             + decoder.latent.map_or(0.0, |_| LATENT_KERNELS)
             + f64::from(decoder.has_head_norms) * HEAD_NORM_KERNELS;
@@ -67,10 +62,10 @@ impl Pass {
             Link::of(&rates.parameters).all_reduce_ns(bytes, ranks)
         };
         let mut time = PassTime {
-            operators_ns: Kernels::times_ns(decoder, layout, rates, &own, whole.tokens()),
+            operators_ns: Kernels::times_ns(decoder, layout, rates, &own, self.tokens()),
             start_up_ns: start_up_ns(kernels, rates),
             collectives_ns: layers
-                * (reduce_ns(&own, layout.tp) + reduce_ns(&whole, layout.stage_gpus()))
+                * (reduce_ns(&own, layout.tp) + reduce_ns(self, layout.stage_gpus()))
                 + f64::from(layout.pp - 1) * reduce_ns(&own, 2),
             host_ns: 0.0,
         };

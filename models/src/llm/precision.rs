@@ -1,5 +1,6 @@
 //! The data types of weights and of the KV cache, and how a checkpoint declares them.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use serde_json::Value;
@@ -65,25 +66,27 @@ impl FromStr for DataType {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Precision {
-    /// Of the weights that every token passes through.
+    /// Of attention's weights, and of the MLPs that a mixture of experts has beside its routed ones.
     pub dense: DataType,
-    /// Of the routed experts' weights.
+    /// Of the routed experts' weights, or of the MLPs in a model with none.
     pub experts: DataType,
+    /// Whether only the weights are narrow, so that they are widened to be multiplied on every GPU.
+    pub is_weight_only: bool,
     /// Of the KV cache.
     pub kv: DataType,
 }
 
 impl Precision {
-    /// Stores the weights as `kind`. A checkpoint that quantises only its experts keeps to that.
+    /// Stores the weights as `kind`. A checkpoint that spares its attention keeps to that.
     pub fn set_weights(&mut self, kind: DataType) {
         if self.dense == self.experts {
             self.dense = kind;
         }
-        self.experts = kind;
+        (self.experts, self.is_weight_only) = (kind, false);
     }
 
     /// From a `quantization_config`, or the `quantization` of ModelOpt's `hf_quant_config.json`.
-    pub(super) fn declared(scheme: &Value) -> Result<Self, String> {
+    pub(super) fn declared(scheme: &Value, layers: u32) -> Result<Self, String> {
         let text = |key: &str| {
             scheme[key]
                 .as_str()
@@ -125,10 +128,15 @@ impl Precision {
             .as_object()
             .into_iter()
             .flat_map(|groups| groups.values());
-        let weights = (groups.filter_map(|group| of_group(&group["weights"])))
-            .min_by(|a, b| a.bytes().total_cmp(&b.bytes()))
-            .or_else(|| by_name(text("quant_algo") + &text("quant_method")))
-            .or_else(by_bits)
+        let grouped = groups.filter_map(|group| {
+            let has_wide_inputs = group.get("input_activations") == Some(&Value::Null);
+            Some((of_group(&group["weights"])?, has_wide_inputs))
+        });
+        let name = text("quant_algo") + &text("quant_method");
+        let (weights, is_weight_only) = grouped
+            .min_by(|a, b| a.0.bytes().total_cmp(&b.0.bytes()))
+            .or_else(|| Some((by_name(name.clone())?, name.contains("a16"))))
+            .or_else(|| Some((by_bits()?, true)))
             .ok_or_else(|| {
                 format!(
                     "it is quantised in a way that is not known ({:.40})",
@@ -136,30 +144,49 @@ impl Precision {
                 )
             })?;
 
-        let spared = [
-            "ignore",
-            "exclude_modules",
-            "modules_to_not_convert",
-            "ignored_layers",
-        ];
-        let mut spared = spared
-            .iter()
-            .filter_map(|&key| scheme[key].as_array())
-            .flatten();
-        let is_attention = |name: &Value| {
-            name.as_str()
-                .is_some_and(|name| name.trim_end_matches(['.', '*']).ends_with("self_attn"))
-        };
         Ok(Self {
-            dense: if spared.any(is_attention) {
+            dense: if spares_attention(scheme, layers) {
                 DataType::Bf16
             } else {
                 weights
             },
             experts: weights,
+            is_weight_only,
             kv: (of_group(&scheme["kv_cache_scheme"])
                 .or_else(|| by_name(text("kv_cache_quant_algo"))))
             .unwrap_or_default(),
         })
     }
+}
+
+/// Whether a scheme leaves the attention of most of the decoder's `layers` as it was. It names modules
+/// by patterns or one by one, and the queries' projection stands for the others.
+fn spares_attention(scheme: &Value, layers: u32) -> bool {
+    const LISTS: [&str; 4] = [
+        "ignore",
+        "exclude_modules",
+        "modules_to_not_convert",
+        "ignored_layers",
+    ];
+    const ENDINGS: [&str; 4] = ["self_attn", "q_proj", "qkv_proj", "q_b_proj"];
+    let names = LISTS
+        .iter()
+        .filter_map(|&key| scheme[key].as_array())
+        .flatten();
+    let mut numbered = BTreeSet::new();
+    for name in names.filter_map(Value::as_str) {
+        let name = name.trim_end_matches(['.', '*', '$', '\\']);
+        let is_other_tower = ["vis", "audio", "mtp"]
+            .iter()
+            .any(|tower| name.contains(tower));
+        if is_other_tower || !ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+            continue;
+        }
+        let mut words = name.split(|c: char| !c.is_ascii_digit());
+        match words.find_map(|word| word.parse::<u32>().ok()) {
+            Some(layer) => numbered.insert(layer),
+            None => return true,
+        };
+    }
+    2 * numbered.len() > layers as usize
 }

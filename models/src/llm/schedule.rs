@@ -136,7 +136,7 @@ fn plan_memory(
     }
     let token_gib = decoder.kv_bytes_per_token(engine.layout) / GIB;
     let kv_room_gib = usable_gib - weights_gib;
-    let capacity = ((kv_room_gib / token_gib) as u64).min(u64::MAX / 2);
+    let mut capacity = ((kv_room_gib / token_gib) as u64).min(u64::MAX / 2);
     let mut lengths: Vec<_> = requests
         .iter()
         .map(|request| decoder.kept(request.tokens()) + SLACK_TOKENS)
@@ -150,8 +150,16 @@ fn plan_memory(
             lengths[0] as f64 * token_gib * engine.layout.copies()
         )));
     }
-    let batch_tokens: u64 = lengths.iter().take(engine.max_batch as usize).sum();
-    let kv_gib = batch_tokens as f64 * token_gib;
+    let copies = engine.layout.copies();
+    let batch = &lengths[..lengths.len().min(engine.max_batch as usize)];
+    let busiest_tokens: u64 = batch.iter().step_by(copies as usize).sum();
+    let kv_gib = busiest_tokens as f64 * token_gib * copies;
+    if copies > 1.0 {
+        // What a copy has left over is too little for another request, and of no use to the others.
+        let mean = batch.iter().sum::<u64>() as f64 / batch.len() as f64 / (1.0 - WATERMARK);
+        let whole = (capacity as f64 / copies / mean).floor() * copies * mean;
+        capacity = capacity.min((whole as u64).max(lengths[0]).saturating_add(1));
+    }
     Ok((
         Memory {
             weights_gib,

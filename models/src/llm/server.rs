@@ -33,12 +33,25 @@ pub(super) struct Log {
     /// In the order in which they ended.
     pub served: Vec<Served>,
     pub idle_ns: f64,
-    /// The requests that were waiting when the last one came.
+    /// The requests that had no token yet when the last one came.
     pub backlog: usize,
     pub has_lacked_room: bool,
     pub peak_batch: usize,
     pub peak_tokens: u64,
     pub preemptions: usize,
+}
+
+impl Log {
+    /// The mean of what its passes decode.
+    pub(super) fn mean_decode(&self) -> Pass {
+        let passes: f64 = self.stretches.iter().map(|one| one.passes).sum();
+        let mut mean = Pass::default();
+        for one in &self.stretches {
+            mean.decoding += one.mean.decoding * one.passes / passes;
+            mean.decode_attended += one.mean.decode_attended * one.passes / passes;
+        }
+        mean
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -59,6 +72,8 @@ pub(super) struct Server<'a> {
     capacity: u64,
     pass_ns: &'a dyn Fn(&Pass) -> f64,
     now_ns: f64,
+    /// What the running requests hold of it.
+    held: u64,
     /// The requests that have come so far.
     sent: usize,
     waiting: VecDeque<Sequence>,
@@ -82,6 +97,7 @@ impl<'a> Server<'a> {
             capacity,
             pass_ns,
             now_ns: 0.0,
+            held: 0,
             sent: 0,
             waiting: VecDeque::new(),
             running: Vec::new(),
@@ -121,7 +137,10 @@ impl<'a> Server<'a> {
     fn receive(&mut self) {
         while let Some(arrival_ns) = self.next_arrival_ns().filter(|&ns| ns <= self.now_ns) {
             let request = self.traffic.requests[self.sent];
-            self.log.backlog = self.waiting.len();
+            if self.sent + 1 == self.traffic.requests.len() {
+                let prompts = self.running.iter().filter(|one| one.to_prefill > 0);
+                self.log.backlog = self.waiting.len() + prompts.count();
+            }
             self.waiting.push_back(Sequence {
                 tokens: request.prompt_tokens,
                 to_prefill: request.prompt_tokens,
@@ -141,27 +160,24 @@ impl<'a> Server<'a> {
         self.decoder.kept(u64::from(sequence.tokens + more)) + SLACK_TOKENS
     }
 
-    /// What the running requests hold after `more` tokens each.
-    fn used_tokens(&self, more: u32) -> u64 {
-        self.running
-            .iter()
-            .map(|one| self.held_tokens(one, more))
-            .sum()
+    /// Whether the running requests overflow the cache after `more` tokens each.
+    fn overflows(&self, more: u32) -> bool {
+        let exactly = || self.running.iter().map(|one| self.held_tokens(one, more));
+        self.held + u64::from(more) * self.running.len() as u64 > self.capacity
+            && exactly().sum::<u64>() > self.capacity
     }
 
     fn admit(&mut self) {
-        if self.waiting.is_empty() {
-            return;
-        }
-        let mut used = self.used_tokens(0) + (self.capacity as f64 * WATERMARK) as u64;
+        let reserve = (self.capacity as f64 * WATERMARK) as u64;
         while self.running.len() < self.engine.max_batch as usize
             && let Some(next) = self.waiting.front()
         {
-            used += self.held_tokens(next, 0);
-            if !self.running.is_empty() && used > self.capacity {
+            let held = self.held + self.held_tokens(next, 0);
+            if !self.running.is_empty() && held + reserve > self.capacity {
                 self.log.has_lacked_room = true;
                 break;
             }
+            self.held = held;
             self.running.extend(self.waiting.pop_front());
         }
         self.log.peak_batch = self.log.peak_batch.max(self.running.len());
@@ -173,14 +189,14 @@ impl<'a> Server<'a> {
         let is_mixed = self.traffic.is_load() && !self.engine.prefills_first;
         let decodes = is_mixed || !has_prompts(self);
         // One request alone always has room.
-        while decodes && self.running.len() > 1 && self.used_tokens(1) > self.capacity {
-            let newest = self.running.pop().map(|one| Sequence {
-                to_prefill: one.tokens,
-                ..one
-            });
-            newest
-                .into_iter()
-                .for_each(|one| self.waiting.push_front(one));
+        while decodes
+            && self.running.len() > 1
+            && self.overflows(1)
+            && let Some(mut newest) = self.running.pop()
+        {
+            self.held -= self.held_tokens(&newest, 0);
+            newest.to_prefill = newest.tokens;
+            self.waiting.push_front(newest);
             self.log.preemptions += 1;
             self.log.has_lacked_room = true;
         }
@@ -194,16 +210,22 @@ impl<'a> Server<'a> {
         } else {
             Pass::default()
         };
-        let budget = self
-            .engine
-            .chunk_tokens
-            .saturating_mul(self.engine.layout.gpus() / self.engine.layout.tp);
+        // Each copy of the model takes a chunk, and a prompt is all on one.
+        let Engine {
+            chunk_tokens,
+            layout,
+            ..
+        } = *self.engine;
+        let budget = chunk_tokens.saturating_mul(layout.copies() as u32);
         let (mut budget, mut gets_token) = (
             budget.saturating_sub(pass.decoding as u32).max(1),
             Vec::new(),
         );
         for (index, one) in self.running.iter_mut().enumerate() {
-            let (chunk, done) = (one.to_prefill.min(budget), one.tokens - one.to_prefill);
+            let (chunk, done) = (
+                one.to_prefill.min(budget).min(chunk_tokens),
+                one.tokens - one.to_prefill,
+            );
             let is_prompt = chunk > 0;
             if is_prompt {
                 (budget, one.to_prefill) = (budget - chunk, one.to_prefill - chunk);
@@ -225,6 +247,8 @@ impl<'a> Server<'a> {
                 one.times.first_ns = self.now_ns;
                 first_tokens += 1.0;
             }
+            let kept = |tokens: u32| self.decoder.kept(tokens.into());
+            self.held += kept(one.tokens + passes) - kept(one.tokens);
             (one.tokens, one.to_generate) = (one.tokens + passes, one.to_generate - passes);
             one.times.last_ns = self.now_ns;
         }
@@ -233,9 +257,11 @@ impl<'a> Server<'a> {
             mean: pass,
             first_tokens,
         });
-        self.log.peak_tokens = self.log.peak_tokens.max(self.used_tokens(0));
-        let ended = self.running.extract_if(.., |one| one.to_generate == 0);
-        self.log.served.extend(ended.map(|one| one.times));
+        self.log.peak_tokens = self.log.peak_tokens.max(self.held);
+        for ended in Vec::from_iter(self.running.extract_if(.., |one| one.to_generate == 0)) {
+            self.held -= self.held_tokens(&ended, 0);
+            self.log.served.push(ended.times);
+        }
     }
 
     /// The decode passes until a request ends, the cache is full, or another request has come.
@@ -246,9 +272,8 @@ impl<'a> Server<'a> {
             .map(|one| one.to_generate)
             .min()
             .unwrap_or(1);
-        if self.used_tokens(passes) > self.capacity {
-            let room =
-                self.capacity.saturating_sub(self.used_tokens(0)) / self.running.len() as u64;
+        if self.overflows(passes) {
+            let room = self.capacity.saturating_sub(self.held) / self.running.len() as u64;
             passes = room.min(passes.into()) as u32;
         }
         if let Some(arrival_ns) = self.next_arrival_ns() {

@@ -106,26 +106,27 @@ impl Benchmark {
     }
 }
 
-/// A benchmark's times are nearly linear in the cost of streaming a token. These are
-/// with none and with [`STEP_NS`], both without a front end.
-type Line<'a> = (&'a Benchmark, [Times; 2]);
+/// A benchmark's times are nearly linear in the cost of streaming a token. These are with none and with
+/// [`STEP_NS`], both without a front end, and then with none and a front end of one pass.
+type Line<'a> = (&'a Benchmark, [Times; 3]);
 const STEP_NS: f64 = 20e3;
 
 fn line(benchmark: &Benchmark) -> Line<'_> {
-    let host = |streaming_ns| HostCosts {
-        streaming_ns,
-        front_end: HostCosts::HIDDEN.front_end,
-        ..HostCosts::VLLM
+    let with = |(streaming_ns, passes)| {
+        let mut host = HostCosts::VLLM;
+        (host.streaming_ns, host.front_end) = (streaming_ns, HostCosts::HIDDEN.front_end);
+        host.front_end.passes = passes;
+        benchmark.predict(host, true)
     };
     (
         benchmark,
-        [0.0, STEP_NS].map(|ns| benchmark.predict(host(ns), true)),
+        [(0.0, 0.0), (STEP_NS, 0.0), (0.0, 1.0)].map(with),
     )
 }
 
 /// TPOT gives the cost of streaming, and then TTFT gives the front end's.
 fn fit<'a>(lines: impl Iterator<Item = &'a Line<'a>> + Clone) -> HostCosts {
-    let tpots = lines.clone().map(|(one, [none, step])| {
+    let tpots = lines.clone().map(|(one, [none, step, _])| {
         let truth = one.published.tpot;
         (
             Vector1::new((step.tpot - none.tpot) / truth),
@@ -133,9 +134,9 @@ fn fit<'a>(lines: impl Iterator<Item = &'a Line<'a>> + Clone) -> HostCosts {
         )
     });
     let steps = least_deviations(&Vec::from_iter(tpots)).x;
-    let ttfts = lines.map(|(one, [none, step])| {
+    let ttfts = lines.map(|(one, [none, step, one_pass])| {
         let (truth, between) = (one.published.ttft, |a: f64, b: f64| a + steps * (b - a));
-        let pass_ns = between(none.tpot, step.tpot);
+        let pass_ns = one_pass.ttft - none.ttft + steps * (step.tpot - none.tpot);
         let counts = Vector3::new(1.0, one.request.prompt_tokens.into(), pass_ns);
         (counts / truth, 1.0 - between(none.ttft, step.ttft) / truth)
     });

@@ -47,11 +47,23 @@ pub fn decoder(name: &str) -> Option<Decoder> {
 /// # Errors
 /// Names the file, the line and the column.
 pub fn read_requests(reader: impl Read, name: &str) -> Result<Traffic, SheetError> {
+    // Their unit is unknown, or not ours.
+    const OTHER_ARRIVALS: [&str; 5] = [
+        "arrival",
+        "arrival_time",
+        "arrival_ms",
+        "arrival_ns",
+        "arrived_at",
+    ];
     let sheet = Sheet::read(reader, name, &["prompt", "output"])?;
     let mut is_timed = None;
     let timed = |row: Result<Row, SheetError>| {
         let row = row?;
         let arrival_s = row.number("arrival_s")?;
+        let is_given = |column: &&&str| arrival_s.is_none() && !row.text(column).is_empty();
+        if let Some(column) = OTHER_ARRIVALS.iter().find(is_given) {
+            return Err(row.error(column, "call this column `arrival_s`, and give seconds"));
+        }
         if *is_timed.get_or_insert(arrival_s.is_some()) != arrival_s.is_some() {
             return Err(row.error("arrival_s", "give a time in every row, or in none"));
         }
