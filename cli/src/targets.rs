@@ -141,8 +141,8 @@ impl Card {
     /// The GPU to predict one launch on.
     pub(crate) fn gpu(&self, evidence: &Evidence) -> Result<Cow<'_, Gpu>, Refusal> {
         let Some(gpu) = &self.gpu else {
-            let changed = evidence.profiled()?.as_run()?.with(self.config.settings());
-            return (changed.map(Cow::Owned)).map_err(|error| Refusal::BadInput(error.to_string()));
+            let changed = evidence.profiled()?.as_run_with(self.config.settings());
+            return changed.map(Cow::Owned);
         };
         Ok(Cow::Borrowed(gpu))
     }

@@ -47,6 +47,13 @@ fn twice_the_registers_halve_the_warps_of_a_launch_that_waits() {
 }
 
 #[test]
+fn a_stub_that_only_traps_is_no_code() {
+    let launch = Sketch::default().launch();
+    let stub = [code("8.0", 4, 0, &[(Class::Other, 3.0)])];
+    assert_eq!(on("a100", &with(&launch, &stub)), on("a100", &launch));
+}
+
+#[test]
 fn work_that_moves_to_the_special_function_pipe_is_counted_there_however_far_a_loop_is_unrolled() {
     let mut launch = Sketch {
         not_selected: 12.0,

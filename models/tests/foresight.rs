@@ -295,6 +295,21 @@ fn a_missing_metric_leaves_a_rough_estimate_or_is_named() {
 }
 
 #[test]
+fn a_rough_interval_allows_that_a_kernel_of_doubles_is_all_fp64() {
+    let narrow = changed(h100(), "fp64_lanes", 2.0);
+    let slowdown = |kernel: &str| {
+        let mut launch = issue_bound().launch();
+        launch.kernel = kernel.into();
+        for metric in [Metric::StallWait, Metric::Fp64Pct] {
+            launch.counters.set(metric, f64::NAN);
+        }
+        predict(&launch, &narrow).interval_ns.unwrap().1 / measured_ns(&launch)
+    };
+    let [floats, doubles] = ["_Z1kPf", "_Z1kPd"].map(slowdown);
+    assert!(floats < 8.0 && doubles > 16.0, "{floats} {doubles}");
+}
+
+#[test]
 fn the_stall_stack_reuses_fixed_latency_and_recomputes_the_queue() {
     let (launch, halved) = (
         streaming(),

@@ -170,6 +170,35 @@ fn what_depends_on_a_changed_figure_follows_it_unless_it_is_stated_too() {
 }
 
 #[test]
+fn a_datasheets_card_has_what_its_chip_has_whatever_its_relative_does() {
+    let card = |name: &str, capability: &str, more: &str| {
+        let text = format!(
+            "name = '{name}'\ncompute_capability = '{capability}'\n[parameters]\nsm_count = 76\n\
+             boost_clock_mhz = 1700\nl2_mib = 4\ndram_gib = 16\ndram_gbps = 700\npower_limit_w = 300\n{more}"
+        );
+        let p = parse(&text).unwrap().parameters;
+        assert!(p.l2_gbps > p.dram_gbps, "{name}");
+        p
+    };
+    let thor = card("thor", "11.0", "tensor_fp16_flops = 8192");
+    assert_eq!((thor.max_warps_per_sm, thor.fp64_lanes), (48, 2.0));
+    assert_eq!((thor.nvlink_gbps, thor.host_link_gbps), (0.0, 700.0));
+    assert_eq!(card("gtx1660ti", "7.5", "").tensor_int8_ops, 0.0);
+    assert_eq!(card("RTX 4080", "8.9", ""), card("rtx4080", "8.9", ""));
+    assert_eq!(card("next", "10.7", "").fp64_lanes, 64.0);
+}
+
+#[test]
+fn a_sweep_does_not_jump_where_it_passes_the_cards_own_figure() {
+    let slices = |gbps: u32| {
+        let settings = [Setting::new("l2_mib", 25), Setting::new("dram_gbps", gbps)];
+        let gpu = catalog::get("h100").unwrap().with(&settings).unwrap();
+        gpu.parameters.l2_slices
+    };
+    assert_eq!([3351, 3352, 3353].map(slices), [40; 3]);
+}
+
+#[test]
 fn a_new_generations_tensor_rate_is_asked_for() {
     let error = parse("base = 'h200'\ncompute_capability = '14.0'").unwrap_err();
     assert!(error.contains("no value for tensor_fp16_flops"), "{error}");

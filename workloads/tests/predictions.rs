@@ -36,6 +36,23 @@ fn the_card_as_it_ran_gives_back_the_measured_time() {
 }
 
 #[test]
+fn a_lower_power_limit_slows_a_gemm_on_the_card_as_it_ran_and_widens_its_interval() {
+    let is_gemm = |(launch, _): &(&Launch, _)| launch.workload == "gemm-bf16-8192x14336x4096";
+    let (_, evidence) = launches().find(is_gemm).unwrap();
+    let (read, profiled) = (
+        MODEL.prepare(&evidence).unwrap(),
+        evidence.profiled().unwrap(),
+    );
+    let [free, capped] = [700, 300].map(|watts| {
+        let gpu = profiled.as_run_with(&[Setting::new("power_limit_w", watts)]);
+        read.predict(&Target::new(&gpu.unwrap(), Clocks::Boost))
+            .unwrap()
+    });
+    assert!(capped.time_ns > 1.3 * free.time_ns);
+    assert!(capped.interval_ns.unwrap().1 > 1.1 * capped.time_ns);
+}
+
+#[test]
 fn no_prediction_or_interval_beats_the_targets_speed_of_light() {
     for (launch, evidence) in launches() {
         let read = MODEL.prepare(&evidence).unwrap();

@@ -89,9 +89,10 @@ impl Calibrated<'_> {
         let (low_ns, high_ns) = self.tuning.weights.interval_ns(time_ns, &reach);
         let host_load = body.steady.network.demand_ns[Station::Host] / body.steady.period_ns;
         let by_host = HOST_SPREAD.powf(host_load.min(1.0) * f64::from(!gpu.is_as_run));
+        let by_power = self.by_power_limit(gpu, setting);
         let (Ns(low_ns), Ns(high_ns)) = (
-            (low_ns / by_host.sqrt()).max(least_ns),
-            high_ns * by_host * self.by_conversions(gpu, &body),
+            (low_ns / by_host.sqrt() / by_power).max(least_ns),
+            high_ns * by_host * by_power * self.by_conversions(gpu, &body),
         );
         if !(low_ns > 0.0 && high_ns.is_finite()) {
             return Err(Refusal::contradiction());
@@ -111,6 +112,20 @@ impl Calibrated<'_> {
             ..Prediction::new(time_ns.0, limit.name())
         };
         Ok((prediction, limit))
+    }
+
+    /// How far off the clock may be under a power limit that nothing was measured at. An estimate: for
+    /// the H100 PCIe, the law with and without a voltage floor differ by a third of the change.
+    fn by_power_limit(&self, gpu: &Gpu, setting: &Setting) -> f64 {
+        let source = self.source.gpu;
+        let is_moved = gpu.name == source.name
+            && gpu.parameters.power_limit_w != source.parameters.power_limit_w;
+        let change = setting.machine.clock_ghz / self.kernel.work.clock_ghz;
+        if is_moved {
+            change.max(change.recip()).cbrt()
+        } else {
+            1.0
+        }
     }
 
     /// The most by which conversions from integers may slow the launch where they move to the

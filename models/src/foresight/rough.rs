@@ -7,7 +7,7 @@ use super::launch::body_ns;
 use crate::gpu::{Clocks, Gpu, Parameters};
 use crate::model::{Prediction, Predictor, Profiled, Refusal, Target};
 use crate::occupancy::BlockShape;
-use crate::profile::{Counters, Launch, Metric};
+use crate::profile::{Counters, Launch, Metric, demangle};
 use crate::quantity::{Bytes, Gbps, Ns};
 use crate::work::{Readings, check_memory};
 
@@ -42,6 +42,8 @@ const SM_PIPES: [Metric; 10] = {
 /// A launch of which little is known.
 pub(super) struct Rough {
     counters: Counters,
+    /// Whether the kernel takes doubles, and no counter says how busy they keep their pipe.
+    may_be_fp64: bool,
     /// At the launch's own clock, if that is known.
     source: Gpu,
     duration_ns: Ns,
@@ -103,6 +105,7 @@ pub(super) fn default_set(launch: &Launch) -> Launch {
     let values = KEPT.map(|metric| (metric, c.get(metric))).into_iter();
     let values = values.chain(units.into_iter().zip(throughputs(c)));
     Launch {
+        kernel: launch.kernel.clone(),
         counters: values
             .filter_map(|(metric, value)| Some((metric, value?)))
             .collect(),
@@ -140,6 +143,8 @@ impl Rough {
         let [sm, l1, l2] = throughputs(c).map(|pct| pct.map(share));
         (sm.is_some() || dram.is_some()).then(|| Self {
             counters: c.0.clone(),
+            may_be_fp64: c.get(Metric::Fp64Pct).is_none()
+                && demangle(&profiled.launch.kernel).contains("double"),
             duration_ns,
             body_ns,
             sm,
@@ -229,6 +234,8 @@ impl Predictor for Rough {
         let width = INTERVAL_FLOOR + INTERVAL_BY_CHANGE * growth.ln().abs();
         let by_pipe = INTERVAL_BY_PIPE * self.sm.unwrap_or(1.0 - self.dram) * slowest.ln();
         let (low_ns, high_ns) = (time_ns / width.exp(), time_ns * (width + by_pipe).exp());
+        let Ns(fp64_ns) = self.body_ns * (sm * slower(|p| p.fp64_lanes) * sms * clock);
+        let high_ns = high_ns.max(fp64_ns * f64::from(self.may_be_fp64) * INTERVAL_FLOOR.exp());
         if !(low_ns > 0.0 && high_ns.is_finite()) {
             return Err(Refusal::contradiction());
         }

@@ -106,9 +106,12 @@ impl ComputeCapability {
         (self == Self::new(8, 6)).then_some(32.0)
     }
 
-    /// Whether this is a Jetson chip, whose only memory is the host's.
+    /// Whether this is a Jetson chip or the GB10, whose only memory is the host's.
     pub(crate) fn is_tegra(self) -> bool {
-        matches!((self.major, self.minor), (7, 2) | (8, 7) | (11, _))
+        matches!(
+            (self.major, self.minor),
+            (7, 2) | (8, 7) | (11, _) | (12, 1)
+        )
     }
 }
 

@@ -156,7 +156,11 @@ fn from_relative(
     }
     let mut like = nearest.map_or_else(Gpu::blank, Gpu::as_estimate);
     like.compute_capability = capability;
-    like.restated(figures, Board::Other, physical_sm_count)
+    // Of two figures of one name, the later holds.
+    let all = relative::own_figures(&likeness)
+        .into_iter()
+        .chain(figures.iter().cloned());
+    like.restated(&Vec::from_iter(all), Board::Other, physical_sm_count)
 }
 
 impl File {

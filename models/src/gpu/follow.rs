@@ -6,7 +6,12 @@ use super::{ComputeCapability, Gpu, GpuError, Parameters, Setting};
 /// clock does. From the H100 SXM it gives the PCIe card 1180 MHz, where the cube alone gives 1310.
 const VOLTAGE_FLOOR: f64 = 0.7;
 
+/// One card's DRAM channel is at most about this much faster than a relative's, as an H200's is than an
+/// H100 PCIe's. More bandwidth than that needs more channels.
+const FASTER_PINS: f64 = 2.0;
+
 /// A parameter's value, and where it comes from.
+#[derive(Clone)]
 pub(super) struct Figure {
     pub name: String,
     pub value: f64,
@@ -57,9 +62,10 @@ impl Gpu {
         }
         let is = gpu.parameters;
         // A partition keeps its card's GPCs and memory system.
+        let is_stated = |name| figures.iter().any(|figure| figure.name == name);
         let is_other = board == Board::Other
             || is.gpc_count != was.gpc_count
-            || (is.l2_mib != was.l2_mib && is.dram_gbps != was.dram_gbps);
+            || (is_stated("l2_mib") && is_stated("dram_gbps"));
         let own_sms = if is_other { 0 } else { self.physical_sm_count };
         gpu.physical_sm_count = physical_sm_count.unwrap_or(own_sms).max(is.sm_count);
 
@@ -151,9 +157,17 @@ impl Change<'_> {
             self.follow("gpc_count", gpcs.into(), "`sm_count`");
         }
         if is_other {
-            let scaled = |count: u32| (f64::from(count) * is.l2_mib / was.l2_mib).round();
-            self.follow("l2_slices", scaled(was.l2_slices), "`l2_mib`");
-            self.follow("dram_channels", scaled(was.dram_channels), "`l2_mib`");
+            let width = (is.l2_mib / was.l2_mib).max(is.dram_gbps / was.dram_gbps / FASTER_PINS);
+            for (name, count) in [
+                ("l2_slices", was.l2_slices),
+                ("dram_channels", was.dram_channels),
+            ] {
+                self.follow(
+                    name,
+                    (f64::from(count) * width).round(),
+                    "`l2_mib` and `dram_gbps`",
+                );
+            }
         }
     }
 

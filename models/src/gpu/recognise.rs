@@ -160,10 +160,6 @@ fn describe(device: &Device, capability: ComputeCapability, relative: &Gpu) -> R
             "fp64_lanes",
             (device.fp64_lanes).or(count(device.fp32_to_fp64_ratio).map(fp64_lanes)),
         ),
-        (
-            "tensor_fp16_flops",
-            lacks_tensor_cores(&device.name).then_some(0.0),
-        ),
         ("boost_clock_mhz", device.max_clock_mhz),
         ("fp32_clock_mhz", dense(like.fp32_clock_mhz)),
         ("tensor_clock_mhz", dense(like.tensor_clock_mhz)),
@@ -178,7 +174,13 @@ fn describe(device: &Device, capability: ComputeCapability, relative: &Gpu) -> R
     ];
     let differs = |(name, value): (&str, Option<f64>)| Some(Figure::new(name, value?, ATTRIBUTES));
     let figures = attributes.into_iter().filter_map(differs);
-    let figures: Vec<_> = figures.chain(slot(device, relative)).collect();
+    let own = relative::own_figures(&Likeness {
+        capability,
+        name: &device.name,
+        sm_count: like.sm_count.into(),
+        dram_gbps: device.dram_gbps(),
+    });
+    let figures = Vec::from_iter(own.into_iter().chain(figures).chain(slot(device, relative)));
 
     let mut like = relative.as_estimate();
     like.compute_capability = capability;
@@ -192,10 +194,4 @@ fn describe(device: &Device, capability: ComputeCapability, relative: &Gpu) -> R
     gpu.name = name.replace(' ', "-");
     gpu.device_names = vec![device.name.clone()];
     Ok(gpu)
-}
-
-/// The small Turing chips have none: GTX 16, and T400 to T2000.
-fn lacks_tensor_cores(name: &str) -> bool {
-    let is_small = |number: &str| number.parse().is_ok_and(|number: u32| number >= 400);
-    (name.split(' ')).any(|word| word == "GTX" || word.strip_prefix('T').is_some_and(is_small))
 }

@@ -82,9 +82,19 @@ impl Code {
         self.architecture.major == capability.major && self.architecture <= capability
     }
 
-    /// The one of `codes` that the driver would load on a card of `capability`.
+    /// Whether it only traps or complains, as a kernel does that is compiled for an architecture which
+    /// it does not support.
+    fn is_stub(&self) -> bool {
+        const MOST_INSTRUCTIONS: f64 = 64.0;
+        !self.mix.contains_key(&Class::Global)
+            && (1.0..MOST_INSTRUCTIONS).contains(&self.mix.values().sum::<f64>())
+    }
+
+    /// The one of `codes` that the driver would load on a card of `capability`, unless that is a stub.
     pub fn chosen(codes: &[Self], capability: ComputeCapability) -> Option<&Self> {
-        let fitting = codes.iter().filter(|code| code.runs_on(capability));
+        let fitting = codes
+            .iter()
+            .filter(|code| code.runs_on(capability) && !code.is_stub());
         fitting.max_by_key(|code| code.architecture)
     }
 }

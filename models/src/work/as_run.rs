@@ -1,7 +1,7 @@
 //! The card as a launch found it: at the clocks that the launch's own counters give.
 
 use super::{Readings, Work, clock_ghz};
-use crate::gpu::{Gpu, Parameters};
+use crate::gpu::{Gpu, GpuError, Parameters, Setting};
 use crate::model::{Profiled, Refusal};
 use crate::profile::Metric;
 use crate::quantity::Ghz;
@@ -92,6 +92,26 @@ impl Profiled<'_> {
         gpu.parameters = clocks.parameters(&gpu.parameters);
         (gpu.parameters.sm_count, gpu.is_as_run) = (work.sm_count, true);
         Ok(gpu)
+    }
+
+    /// The same with some parameters changed. A power limit among them may hold its clock lower.
+    ///
+    /// # Errors
+    /// As [`as_run`](Self::as_run), or if no card could have those settings.
+    pub fn as_run_with(&self, settings: &[Setting]) -> Result<Gpu, Refusal> {
+        let refused = |error: GpuError| Refusal::BadInput(error.to_string());
+        let mut gpu = self.as_run()?;
+        let mut limits = settings
+            .iter()
+            .filter(|one| one.parameter == "power_limit_w");
+        if let Some(limit) = limits.next_back() {
+            let capped = self.source.with(std::slice::from_ref(limit));
+            let (capped, p) = (capped.map_err(refused)?.parameters, &mut gpu.parameters);
+            (p.fp32_clock_mhz, p.tensor_clock_mhz) =
+                (capped.fp32_clock_mhz, capped.tensor_clock_mhz);
+            (p.power_limit_w, gpu.is_as_run) = (capped.power_limit_w, false);
+        }
+        gpu.with(settings).map_err(refused)
     }
 
     /// The same from a launch with few counters, whose clock is the boost clock if none gives it.

@@ -39,12 +39,12 @@ pub fn attach(profile: &mut Profile, files: &[PathBuf]) -> Result<Vec<String>, C
         return Ok(Vec::new());
     }
     let names: HashSet<_> = profile.launches.iter().map(|one| &*one.kernel).collect();
-    let functions: HashSet<_> = names.iter().map(|name| function_name(name)).collect();
+    let functions: HashSet<_> = names.iter().map(|name| signature(name)).collect();
     // Demangling is slow, and a mangled name has its function's in it.
     let wanted = |name: &str| {
         names.contains(name)
-            || functions.iter().any(|function| name.contains(function))
-                && functions.contains(&function_name(name))
+            || (functions.iter())
+                .any(|function| name.contains(&function.0) && agree(function, &signature(name)))
     };
     let mut found = Vec::new();
     for path in files {
@@ -75,6 +75,32 @@ pub fn attach(profile: &mut Profile, files: &[PathBuf]) -> Result<Vec<String>, C
     }
     keep_ptx_once(profile);
     Ok(warnings.into_iter().collect())
+}
+
+/// A function's name, and the number of its parameters if the kernel's name shows them.
+type Signature = (String, Option<usize>);
+
+fn signature(kernel: &str) -> Signature {
+    let (mut depth, mut commas, name) = (0, 0, demangle(kernel));
+    let parameters = name.ends_with(')').then(|| {
+        for character in name.chars().rev() {
+            depth += i32::from(")>]".contains(character)) - i32::from("(<[".contains(character));
+            commas += usize::from(depth == 1 && character == ',');
+            if depth == 0 {
+                break;
+            }
+        }
+        commas + 1
+    });
+    // A pack stands for any number.
+    (
+        function_name(kernel),
+        parameters.filter(|_| !name.contains("...")),
+    )
+}
+
+fn agree(a: &Signature, b: &Signature) -> bool {
+    a.0 == b.0 && a.1.zip(b.1).is_none_or(|(a, b)| a == b)
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, CodeError> {
@@ -115,9 +141,11 @@ fn named_as<'a>(name: &str, kernels: &'a [Kernel]) -> Vec<&'a Kernel> {
     } else {
         keys.len()
     }];
+    let own = signature(name);
     let alike = keys.iter().map(|key| {
         let wanted = key(name);
-        Vec::from_iter(kernels.iter().filter(|kernel| key(&kernel.name) == wanted))
+        let fits = |other: &str| key(other) == wanted && agree(&own, &signature(other));
+        Vec::from_iter(kernels.iter().filter(|kernel| fits(&kernel.name)))
     });
     alike
         .into_iter()

@@ -13,7 +13,7 @@ mod sass;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foresight_models::gpu::ComputeCapability;
 use foresight_models::profile::Code;
@@ -34,7 +34,7 @@ pub(crate) struct Kernel {
     /// Mangled.
     pub name: String,
     pub code: Vec<Code>,
-    /// Empty if there is machine code for several generations, as in a library.
+    /// Empty if there is machine code for three generations or more, as in a library.
     pub ptx: String,
 }
 
@@ -107,10 +107,8 @@ fn gather(
         }
     }
     let has_generations = |kernel: &Kernel| {
-        let mut generations = kernel.code.iter().map(|code| code.architecture.major);
-        generations
-            .next()
-            .is_some_and(|first| generations.any(|other| other != first))
+        let generations = kernel.code.iter().map(|code| code.architecture.major);
+        BTreeSet::from_iter(generations).len() > 2
     };
     if !kernels.values().any(has_generations) {
         let module = module().unwrap_or_default();

@@ -76,6 +76,13 @@ fn a_file_with_none_of_the_kernels_is_refused_with_one_that_is_wanted() {
 }
 
 #[test]
+fn a_kernel_of_the_same_name_with_other_parameters_is_another_kernel() {
+    let error = attached(&["scale(pair<int, int> *, int)"], MODULE.as_bytes()).unwrap_err();
+    assert!(error.contains("holds none"), "{error}");
+    assert!(attached(&["scale(pair<int, int> *)"], MODULE.as_bytes()).is_ok());
+}
+
+#[test]
 #[ignore = "needs libnvrtc"]
 fn ptx_is_compiled_for_the_target_and_for_the_source_beside_it() {
     let mut profile = attached(&["scale", "scale"], MODULE.as_bytes()).unwrap();
