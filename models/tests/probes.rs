@@ -48,6 +48,15 @@ fn a_launch_that_is_no_slower_on_a_sixth_of_the_sms_only_waits() {
 }
 
 #[test]
+fn a_probe_far_faster_than_the_launch_is_left_out() {
+    let mut launch = waiting();
+    let unprobed = growth(&launch, "sm_count", 44.0);
+    let time_ns = 0.3 * own(&launch, Metric::DurationNs);
+    launch.probes = vec![Probe::new(Smaller::SmCount(22), time_ns)];
+    assert_eq!(growth(&launch, "sm_count", 44.0), unprobed);
+}
+
+#[test]
 fn a_stream_is_as_slow_on_few_sms_as_its_probe_says() {
     for probed in [1.05, 1.5, 2.0] {
         let mut launch = crate::foresight::streaming();

@@ -194,7 +194,7 @@ pub(crate) fn run(args: &Args, format: Format) -> Outcome {
         [sms, tensor, l2, stacks, stack_gbps, stack_gib, clock].map(Clone::clone),
     )?;
     let (costs, limits) = (costs.unwrap_or_default(), args.limits.read());
-    let (found, job) = with_job(args, |job, name| {
+    let (found, job) = with_job(args, &base, |job, name| {
         eprintln!("timing {name} on {} configurations", space.designs());
         Ok((explore(&space, job, &costs, &limits)?, name))
     })?;
@@ -226,7 +226,11 @@ fn base_gpu(name: &str) -> Result<Gpu> {
 }
 
 /// Gives `sweep` the job, which may borrow from files that are read here, and a few words for it.
-fn with_job<T>(args: &Args, sweep: impl FnOnce(&Job, String) -> Result<T>) -> Result<T> {
+fn with_job<T>(
+    args: &Args,
+    base: &Gpu,
+    sweep: impl FnOnce(&Job, String) -> Result<T>,
+) -> Result<T> {
     let Some(path) = &args.profile else {
         ensure!(
             args.filter.is_empty(),
@@ -235,10 +239,11 @@ fn with_job<T>(args: &Args, sweep: impl FnOnce(&Job, String) -> Result<T>) -> Re
         let (job, name) = llm_job(args)?;
         return sweep(&job, name);
     };
-    let (input, name) = (
+    let (mut input, name) = (
         Input::profile(path, args.source.as_deref(), &args.filter)?,
         path.display(),
     );
+    input.add_code(&[], [base])?;
     if let Some(trace) = &args.timeline {
         let timeline = foresight_analysis::nsys::open_timeline(trace)?;
         let joined = input.join(&timeline, trace)?;

@@ -280,3 +280,10 @@ fn the_example_program_gets_a_column() {
         "{score}"
     );
 }
+
+#[test]
+fn a_set_that_stands_apart_is_printed_when_it_is_all_there_is() {
+    let options = "--workloads networks --gpus h200 --models foresight --format csv";
+    let said = validate(tempdir().unwrap(), options);
+    assert_eq!(said.column("gpu"), ["networks from h200"]);
+}

@@ -30,6 +30,9 @@ const RATE_SPREAD: f64 = 0.1;
 const TAIL_SPREAD: f64 = 0.05;
 /// A probe that asks for more standard deviations of latency or of a rate has a cause that the model lacks.
 const MOST_MOVE: f64 = 3.0;
+/// Less contention may speed a launch up on a smaller machine. A probe that takes less than this has
+/// skipped work, or was timed wrongly.
+const LEAST_SLOWDOWN: f64 = 0.5;
 /// The model's error on a run once the habits are right.
 const MODEL_NOISE: f64 = 0.03;
 /// Repeats of a probe differ by about this much.
@@ -51,7 +54,7 @@ impl Calibrated<'_> {
                 .filter_map(|probe| {
                     let body_ns = Ns(probe.time_ns) - (self.kernel.work.duration_ns - self.body_ns);
                     let setting = self.probed_setting(probe.smaller)?;
-                    (body_ns > Ns::ZERO && body_ns.0.is_finite())
+                    (body_ns > LEAST_SLOWDOWN * self.body_ns && body_ns.0.is_finite())
                         .then_some(Run { setting, body_ns })
                 })
                 .take(RUNS - 1),

@@ -185,7 +185,7 @@ impl<'a> Server<'a> {
 
     /// One pass with prompts in it, or else as many decode passes as go by with no change.
     fn step(&mut self) {
-        let has_prompts = |server: &Self| server.running.iter().any(|one| one.to_prefill > 0);
+        let has_prompts = |server: &Self| server.running.iter().rev().any(|one| one.to_prefill > 0);
         let is_mixed = self.traffic.is_load() && !self.engine.prefills_first;
         let decodes = is_mixed || !has_prompts(self);
         // One request alone always has room.
@@ -219,7 +219,7 @@ impl<'a> Server<'a> {
         let budget = chunk_tokens.saturating_mul(layout.copies() as u32);
         let (mut budget, mut gets_token) = (
             budget.saturating_sub(pass.decoding as u32).max(1),
-            Vec::new(),
+            Vec::with_capacity(self.running.len()),
         );
         for (index, one) in self.running.iter_mut().enumerate() {
             let (chunk, done) = (
@@ -285,12 +285,21 @@ impl<'a> Server<'a> {
 
     /// The mean of the next `passes` over the requests that are past their prompts.
     fn decode_pass(&self, passes: u32) -> Pass {
-        let mut pass = Pass::default();
-        for one in self.running.iter().filter(|one| one.to_prefill == 0) {
+        let decoding = || self.running.iter().filter(|one| one.to_prefill == 0);
+        let (count, tokens) = decoding().fold((0_u32, 0), |(count, tokens), one| {
+            (count + 1, tokens + u64::from(one.tokens))
+        });
+        let keys = |one: &Sequence| {
             let attended = |more| self.decoder.attended(one.tokens - 1 + more);
-            pass.decoding += 1.0;
-            pass.decode_attended += (attended(passes) - attended(0)) / f64::from(passes);
+            (attended(passes) - attended(0)) / f64::from(passes)
+        };
+        Pass {
+            decoding: count.into(),
+            decode_attended: match self.decoder.window {
+                Some(_) => decoding().map(keys).sum(),
+                None => tokens as f64 + f64::from(count) * f64::from(passes - 1) / 2.0,
+            },
+            ..Pass::default()
         }
-        pass
     }
 }

@@ -74,9 +74,13 @@ pub struct Launch {
 
 /// A C++ kernel name as its source spells it. Any other name comes back unchanged.
 pub fn demangle(kernel: &str) -> String {
-    let symbol = kernel
-        .starts_with("_Z")
-        .then(|| cpp_demangle::Symbol::new(kernel).ok());
+    // Relocatable code puts a static kernel's module before its name, after that one's length.
+    let unprefixed = || {
+        let (length, rest) = kernel.strip_prefix("__nv_static_")?.split_once('_')?;
+        rest.get(length.parse::<usize>().ok()?..)?.strip_prefix('_')
+    };
+    let name = unprefixed().unwrap_or(kernel);
+    let symbol = (name.starts_with("_Z")).then(|| cpp_demangle::Symbol::new(name).ok());
     symbol
         .flatten()
         .and_then(|symbol| symbol.demangle().ok())

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use foresight_files::text;
 use foresight_models::gpu::ComputeCapability;
-use foresight_models::profile::{Code, Launch, Metric, Profile, demangle, function_name};
+use foresight_models::profile::{Code, Device, Launch, Metric, Profile, demangle, function_name};
 use rayon::prelude::*;
 
-use super::{Kernel, kernels, ptx};
+use super::{Kernel, kernels, names, ptx};
 
 /// PyTorch's library of kernels has about a quarter of this.
 const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -33,31 +33,37 @@ pub enum CodeError {
 /// architectures. The result is warnings.
 ///
 /// # Errors
-/// If a file cannot be read, or has no kernel of the profile's.
+/// If a file cannot be read, or none has a kernel of the profile's.
 pub fn attach(profile: &mut Profile, files: &[PathBuf]) -> Result<Vec<String>, CodeError> {
     if files.is_empty() || profile.launches.is_empty() {
         return Ok(Vec::new());
     }
     let names: HashSet<_> = profile.launches.iter().map(|one| &*one.kernel).collect();
-    let functions: HashSet<_> = names.iter().map(|name| signature(name)).collect();
+    let functions: HashSet<_> = names.iter().map(|name| function_name(name)).collect();
     // Demangling is slow, and a mangled name has its function's in it.
     let wanted = |name: &str| {
         names.contains(name)
-            || (functions.iter())
-                .any(|function| name.contains(&function.0) && agree(function, &signature(name)))
+            || functions.iter().any(|function| name.contains(function))
+                && functions.contains(&function_name(name))
     };
-    let mut found = Vec::new();
+    let (mut found, mut unused) = (Vec::new(), Vec::new());
     for path in files {
         let kernels = kernels(&read(path)?, &wanted);
-        if kernels.is_empty() {
+        if names.iter().all(|name| named_as(name, &kernels).is_empty()) {
             let (path, example) = (path.clone(), demangle(&profile.launches[0].kernel));
-            return Err(CodeError::NoKernel { path, example });
+            unused.push(CodeError::NoKernel { path, example });
         }
         found.extend(kernels);
     }
+    if unused.len() == files.len() {
+        return Err(unused.remove(0));
+    }
 
     spread_ptx(profile);
-    let (mut by_name, mut warnings) = (HashMap::new(), BTreeSet::new());
+    let (mut by_name, mut warnings) = (
+        HashMap::new(),
+        BTreeSet::from_iter(unused.iter().map(CodeError::to_string)),
+    );
     for launch in &mut profile.launches {
         let source = profile
             .devices
@@ -77,32 +83,6 @@ pub fn attach(profile: &mut Profile, files: &[PathBuf]) -> Result<Vec<String>, C
     Ok(warnings.into_iter().collect())
 }
 
-/// A function's name, and the number of its parameters if the kernel's name shows them.
-type Signature = (String, Option<usize>);
-
-fn signature(kernel: &str) -> Signature {
-    let (mut depth, mut commas, name) = (0, 0, demangle(kernel));
-    let parameters = name.ends_with(')').then(|| {
-        for character in name.chars().rev() {
-            depth += i32::from(")>]".contains(character)) - i32::from("(<[".contains(character));
-            commas += usize::from(depth == 1 && character == ',');
-            if depth == 0 {
-                break;
-            }
-        }
-        commas + 1
-    });
-    // A pack stands for any number.
-    (
-        function_name(kernel),
-        parameters.filter(|_| !name.contains("...")),
-    )
-}
-
-fn agree(a: &Signature, b: &Signature) -> bool {
-    a.0 == b.0 && a.1.zip(b.1).is_none_or(|(a, b)| a == b)
-}
-
 fn read(path: &Path) -> Result<Vec<u8>, CodeError> {
     let mut bytes = Vec::new();
     let read = |file| text::read_at_most(&mut text::decompress(file), MAX_FILE_BYTES, &mut bytes);
@@ -115,60 +95,59 @@ fn read(path: &Path) -> Result<Vec<u8>, CodeError> {
     }
 }
 
-/// The kernels that `name` may stand for. Nsight Compute spells types its own way, so of a function's
-/// instances those are taken that have the same words and numbers.
+/// The kernels that `name` may stand for: those that are likest to it.
 fn named_as<'a>(name: &str, kernels: &'a [Kernel]) -> Vec<&'a Kernel> {
-    let words = |name: &str| {
-        let name = demangle(name).replace("true", "1").replace("false", "0");
-        let name = ["(bool)", "(int)", "(anonymous namespace)", "<unnamed>"]
-            .iter()
-            .fold(name, |name, cast| name.replace(cast, ""));
-        let words = name.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let words = words.filter(|word| !["", "const", "void"].contains(word));
-        Vec::from_iter(words.map(String::from))
-    };
-    let template = |name: &str| {
-        let name = demangle(name);
-        words(name.rfind(">(").map_or(&name, |end| &name[..end]))
-    };
-    type Key<'a> = &'a dyn Fn(&str) -> Vec<String>;
-    let keys: [Key; 4] = [&|name| vec![name.into()], &words, &template, &|name| {
-        vec![function_name(name)]
-    }];
-    // A mangled name is exact.
-    let keys = &keys[..if name.starts_with("_Z") {
-        1
-    } else {
-        keys.len()
-    }];
-    let own = signature(name);
-    let alike = keys.iter().map(|key| {
-        let wanted = key(name);
-        let fits = |other: &str| key(other) == wanted && agree(&own, &signature(other));
-        Vec::from_iter(kernels.iter().filter(|kernel| fits(&kernel.name)))
-    });
-    alike
+    // Demangling is slow, and a library has thousands.
+    let exact = Vec::from_iter(kernels.iter().filter(|kernel| kernel.name == name));
+    if !exact.is_empty() {
+        return exact;
+    }
+    let function = function_name(name);
+    let near = kernels
+        .iter()
+        .filter(|kernel| kernel.name.contains(&function));
+    let likeness = |kernel: &'a Kernel| Some((names::likeness(name, &kernel.name)?, kernel));
+    let alike = Vec::from_iter(near.filter_map(likeness));
+    let best = alike.iter().map(|(likeness, _)| *likeness).min();
+    let likest = alike
         .into_iter()
-        .find(|alike| !alike.is_empty())
-        .unwrap_or_default()
+        .filter(|(likeness, _)| Some(*likeness) == best);
+    likest.map(|(_, kernel)| kernel).collect()
 }
 
-/// Those of `named` that are of one kernel, told from the others by its registers on the `source`.
+/// Those of `named` that are of one build of one kernel, told from the others by its registers and its
+/// shared memory on the `source`.
 fn choose<'a>(
     named: &[&'a Kernel],
     launch: &Launch,
     source: Option<ComputeCapability>,
 ) -> Option<Vec<&'a Kernel>> {
-    let registers = launch.counters.get(Metric::RegistersPerThread);
-    let is_profiled = |kernel: &&&Kernel| {
-        let code = source.and_then(|source| Code::chosen(&kernel.code, source));
-        // A profile gives no fewer than 16.
-        code.is_some_and(|code| Some(f64::from(code.registers.max(16))) == registers)
+    let has = |metric, value: u32| launch.counters.get(metric) == Some(value.into());
+    let own = |kernel: &'a Kernel| Code::chosen(&kernel.code, source?);
+    // A profile gives no fewer than 16 registers.
+    let likeness = |kernel: &&'a Kernel| {
+        let code = own(kernel)?;
+        let has_shared = has(Metric::StaticSharedBytes, code.shared_bytes);
+        Some((
+            has(Metric::RegistersPerThread, code.registers.max(16)),
+            has_shared,
+        ))
     };
-    let (mut chosen, others): (Vec<&Kernel>, Vec<&Kernel>) = named.iter().partition(is_profiled);
+    let best = named.iter().filter_map(likeness).max();
+    let (mut chosen, others): (Vec<&Kernel>, Vec<&Kernel>) =
+        (named.iter()).partition(|kernel| best.is_some() && likeness(kernel) == best);
+    // Files for other architectures go with it. Only its registers show that it is the one that ran.
     let names: HashSet<_> = chosen.iter().map(|kernel| &kernel.name).collect();
-    chosen.extend((others.into_iter()).filter(|one| names.is_empty() || names.contains(&one.name)));
-    (chosen.iter().all(|kernel| kernel.name == chosen[0].name)).then_some(chosen)
+    let has_run = best.is_some_and(|(has_registers, _)| has_registers);
+    let is_kept = |kernel: &&'a Kernel| match has_run {
+        true => own(kernel).is_none() && names.contains(&kernel.name),
+        false => true,
+    };
+    chosen.extend(others.into_iter().filter(is_kept));
+    let mut codes = HashMap::new();
+    let is_one_build = (chosen.iter().flat_map(|kernel| &kernel.code))
+        .all(|code| *codes.entry(code.architecture).or_insert(code) == code);
+    (is_one_build && chosen.iter().all(|kernel| kernel.name == chosen[0].name)).then_some(chosen)
 }
 
 fn give(launch: &mut Launch, kernel: &Kernel) {
@@ -181,6 +160,42 @@ fn give(launch: &mut Launch, kernel: &Kernel) {
     launch.code.sort_by_key(|code| code.architecture);
     if !kernel.ptx.is_empty() {
         launch.ptx.clone_from(&kernel.ptx);
+    }
+}
+
+/// What was `compiled` from a launch's PTX, as its own compiler and options would have made it. The
+/// source's machine code, where the launch has it, shows the difference and stays as it is.
+fn rebased(compiled: &Kernel, launch: &Launch, devices: &[Device]) -> Kernel {
+    let source = devices
+        .get(launch.device)
+        .and_then(|card| card.compute_capability);
+    let both = source.and_then(|source| {
+        Code::chosen(&compiled.code, source).zip(Code::chosen(&launch.code, source))
+    });
+    let Some((ours, real)) = both else {
+        return compiled.clone();
+    };
+    let moved = |value: u32, from: u32, to: u32| value.saturating_add(to).saturating_sub(from);
+    let rebased = |code: &Code| {
+        let mut code = code.clone();
+        code.registers = moved(code.registers, ours.registers, real.registers).clamp(1, 255);
+        code.stack_bytes = moved(code.stack_bytes, ours.stack_bytes, real.stack_bytes);
+        code.shared_bytes = moved(code.shared_bytes, ours.shared_bytes, real.shared_bytes);
+        for &class in BTreeSet::from_iter(ours.mix.keys().chain(real.mix.keys())) {
+            let [from, to] = [ours, real].map(|one| one.mix.get(&class).copied().unwrap_or(0.0));
+            let count = code.mix.entry(class).or_default();
+            *count = if from > 0.0 {
+                *count * to / from
+            } else {
+                *count + to
+            };
+        }
+        code
+    };
+    let others = compiled.code.iter().filter(|&code| code != ours);
+    Kernel {
+        code: others.map(rebased).collect(),
+        ..Kernel::default()
     }
 }
 
@@ -263,9 +278,10 @@ pub fn compile(profile: &mut Profile, targets: &[ComputeCapability]) -> Vec<Stri
     }
     for (launch, holder) in profile.launches.iter_mut().zip(holders) {
         if let Some(kernel) = holder.and_then(|holder| compiled.get(&holder)) {
-            give(launch, kernel);
+            give(launch, &rebased(kernel, launch, &profile.devices));
         }
     }
+    failures.retain(|architecture, _| targets.contains(architecture));
     let warning = |(architecture, (holder, error)): (_, (usize, foresight_cuda::CudaError))| {
         let (kernel, why) = (
             function_name(&profile.launches[holder].kernel),

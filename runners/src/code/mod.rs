@@ -8,6 +8,7 @@
 mod elf;
 pub(crate) mod fat_binary;
 mod launches;
+mod names;
 mod ptx;
 mod sass;
 #[cfg(test)]
@@ -66,13 +67,19 @@ pub(crate) fn kernels(file: &[u8], wanted: &(dyn Fn(&str) -> bool + Sync)) -> Ve
     } else if sass::is_cubin(file) {
         gather(std::iter::once(file.into()), || None, wanted)
     } else {
-        // A program that was linked from relocatable code keeps its PTX in the second.
-        let sections = [".nv_fatbin", "__nv_relfatbin"].map(|name| Cubin(file).section(name));
-        let sections = sections.into_iter().flatten();
-        let sections = sections.filter(|section| section.starts_with(&fat_binary::MAGIC));
-        sections
-            .flat_map(|section| kernels(section, wanted))
-            .collect()
+        let [mut linked, relocatable] = [".nv_fatbin", "__nv_relfatbin"].map(|name| {
+            let section = Cubin(file).section(name);
+            let section = section.filter(|section| section.starts_with(&fat_binary::MAGIC));
+            section.map_or_else(Vec::new, |section| kernels(section, wanted))
+        });
+        // A program that was linked from relocatable code keeps its PTX in the second, with code that
+        // never runs.
+        let is_linked = !linked.is_empty();
+        linked.extend(relocatable.into_iter().map(|mut kernel| {
+            kernel.code.retain(|_| !is_linked);
+            kernel
+        }));
+        linked
     }
 }
 

@@ -18,8 +18,11 @@ const STACK_BYTES: u8 = 0x12;
 const FRAME_BYTES: u8 = 0x11;
 /// The format of an attribute that gives its own length.
 const SIZED: u8 = 4;
-/// From Hopper on, a kernel's section of shared memory includes the driver's part.
+/// From Hopper on, a linked kernel's section of shared memory includes the driver's part.
 const RESERVED_SHARED_BYTES: usize = 1024;
+
+/// An ELF file's type, before it is linked.
+const RELOCATABLE: u8 = 1;
 
 const NOP: u128 = 0x118;
 const CALL: u128 = 0x144;
@@ -41,7 +44,8 @@ pub(super) fn read(cubin: Cubin<'_>, kernel: &str) -> Option<Code> {
     let symbol = cubin.symbol_number(kernel)?;
     let attribute = |id| attribute(cubin.section(".nv.info")?, id, symbol);
     let shared_bytes = cubin.section_bytes(&format!(".nv.shared.{kernel}"));
-    let reserved_bytes = RESERVED_SHARED_BYTES * usize::from(architecture.major >= 9);
+    let is_linked = cubin.0.get(16) != Some(&RELOCATABLE);
+    let reserved_bytes = RESERVED_SHARED_BYTES * usize::from(architecture.major >= 9 && is_linked);
     // It is all ones where a kernel's calls cannot be followed.
     let stack_bytes = attribute(STACK_BYTES).filter(|&bytes| bytes != u32::MAX);
     let mut code = Code::new(

@@ -2,7 +2,7 @@ use std::fs;
 
 use foresight_cuda::nvrtc;
 use foresight_models::gpu::ComputeCapability;
-use foresight_models::profile::{Class, Code, Device, Launch, Profile};
+use foresight_models::profile::{Class, Code, Device, Launch, Metric, Profile};
 
 use super::{attach, compile, kernels};
 
@@ -76,13 +76,6 @@ fn a_file_with_none_of_the_kernels_is_refused_with_one_that_is_wanted() {
 }
 
 #[test]
-fn a_kernel_of_the_same_name_with_other_parameters_is_another_kernel() {
-    let error = attached(&["scale(pair<int, int> *, int)"], MODULE.as_bytes()).unwrap_err();
-    assert!(error.contains("holds none"), "{error}");
-    assert!(attached(&["scale(pair<int, int> *)"], MODULE.as_bytes()).is_ok());
-}
-
-#[test]
 #[ignore = "needs libnvrtc"]
 fn ptx_is_compiled_for_the_target_and_for_the_source_beside_it() {
     let mut profile = attached(&["scale", "scale"], MODULE.as_bytes()).unwrap();
@@ -125,6 +118,47 @@ fn ptx_spills_under_a_limit_on_registers() {
     assert!(
         limited.registers <= 32 && limited.stack_bytes > 0,
         "{limited:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs libnvrtc"]
+fn one_of_several_builds_is_told_by_its_shared_memory_and_keeps_its_code_when_ptx_is_compiled() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str, bytes: &[u8]| {
+        fs::write(folder.path().join(name), bytes).unwrap();
+        folder.path().join(name)
+    };
+    let build = |floats: &str, architecture| {
+        let source = format!(
+            "__global__ void scale(float* x) {{ __shared__ float s[{floats}]; s[threadIdx.x] = *x; \
+             __syncthreads(); *x = s[1]; }}"
+        );
+        file(
+            &format!("{floats}-{architecture}"),
+            &cubin(&source, architecture, &[]),
+        )
+    };
+    let mut profile = profile_of(&["_Z5scalePf"]);
+    let counters = &mut profile.launches[0].counters;
+    counters.set(Metric::RegistersPerThread, 16.0);
+    counters.set(Metric::StaticSharedBytes, 512.0);
+    let untold = ["64", "128"].map(|floats| build(floats, "8.0"));
+    assert!(attach(&mut profile, &untold).unwrap()[0].contains("several kernels fit"));
+
+    let files = [
+        build("64", "9.0"),
+        build("128", "9.0"),
+        file("ptx", MODULE.as_bytes()),
+    ];
+    assert_eq!(attach(&mut profile, &files).unwrap(), [""; 0]);
+    let real = profile.launches[0].code.clone();
+    compile(&mut profile, &[ComputeCapability::AMPERE]);
+    let codes = &profile.launches[0].code;
+    assert_eq!(codes[1..], real);
+    assert_eq!(
+        Vec::from_iter(codes.iter().map(|code| code.shared_bytes)),
+        [512; 2]
     );
 }
 

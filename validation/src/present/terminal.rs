@@ -16,15 +16,17 @@ pub fn table(validation: &Validation, export: Export) -> Table {
     }
 }
 
-/// The GPUs, their means, and what the means leave out.
+/// The GPUs, their means, and what the means leave out. Cases that stand apart are shown if there are no others.
 fn groups(validation: &Validation) -> impl Iterator<Item = (&Group, [Value; 5])> {
     let summary = &validation.summary;
 
+    let is_all_apart = summary.by_gpu.is_empty() && summary.partitions().next().is_none();
     let groups = summary
         .by_gpu
         .iter()
         .chain(summary.means())
-        .chain(summary.partitions());
+        .chain(summary.partitions())
+        .chain(summary.apart.iter().filter(move |_| is_all_apart));
     groups.map(|group| {
         let when = validation
             .provenance

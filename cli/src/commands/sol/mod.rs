@@ -88,11 +88,11 @@ pub(crate) fn run(args: &Args, format: Format) -> Outcome {
             anyhow!("--set: give one value here, or sweep with `foresight predict`").into(),
         );
     }
-    let subjects = Subjects::open(args)?;
     let gpus = match args.gpus.is_empty() {
         true => args.targets.cards(&[SOURCE])?,
         false => args.targets.cards(&args.gpus)?,
     };
+    let subjects = Subjects::open(args, &gpus)?;
     // A workload that has no profile is set on the card of those that have one.
     let source = gpus.iter().find(|card| card.described().is_none());
     let described = |card: &Card| Card::new(Some(subjects.source(args)?), card.config.clone());

@@ -12,6 +12,7 @@ use foresight_workloads::recorded::{self, FULL_SIZE};
 
 use super::Args;
 use crate::commands::predict::input::{Input, Subject};
+use crate::targets::Card;
 
 pub(super) enum Subjects {
     Profile(Input),
@@ -68,8 +69,12 @@ impl<'a> From<Subject<'a>> for Analysed<'a> {
 }
 
 impl Subjects {
-    pub(super) fn open(args: &Args) -> Result<Self> {
-        let open = |path: &Path| Input::profile(path, args.source.as_deref(), &args.filter);
+    pub(super) fn open(args: &Args, cards: &[Card]) -> Result<Self> {
+        let open = |path: &Path| -> Result<Input> {
+            let mut input = Input::profile(path, args.source.as_deref(), &args.filter)?;
+            input.add_code(&[], cards.iter().filter_map(Card::described))?;
+            Ok(input)
+        };
         let (name, path) = (&args.subject, Path::new(&args.subject));
         let is_manifest = (path.extension()).is_some_and(|end| end.eq_ignore_ascii_case("toml"));
         if path.exists() && !path.is_dir() && !is_manifest {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use foresight_models::gpu::{Gpu, recognise};
 use foresight_models::profile::Profile;
-use foresight_runners::ncu;
+use foresight_runners::{code, ncu};
 use foresight_validation::{Plan, Request};
 use foresight_workloads::recorded::{MeasuredTime, RecordedProfile, TruthKind, read_placed_times};
 
@@ -123,7 +123,7 @@ fn times(path: &Path) -> Result<Vec<(String, MeasuredTime)>> {
 /// `profile`, which messages call `name`, as one of the workloads of `set`.
 pub(super) fn recorded(
     set: &str,
-    profile: Profile,
+    mut profile: Profile,
     name: &str,
     gpus: &[Gpu],
 ) -> Result<RecordedProfile> {
@@ -141,7 +141,9 @@ pub(super) fn recorded(
         "{name}: a launch names no workload: give it one with --workload of `foresight profile` or `foresight import`"
     );
     let source = recognise(device, gpus).with_context(|| name.to_string())?;
-    if let Some(warning) = source.warning {
+    profile.devices[0].compute_capability = Some(source.gpu.compute_capability);
+    let targets = Vec::from_iter(gpus.iter().map(|gpu| gpu.compute_capability));
+    for warning in (source.warning.into_iter()).chain(code::compile(&mut profile, &targets)) {
         eprintln!("warning: {warning}");
     }
     Ok(RecordedProfile {

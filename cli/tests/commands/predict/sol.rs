@@ -107,3 +107,13 @@ fn what_cannot_be_analysed_is_refused_with_its_fix() {
         folder.run(&format!("sol {arguments}")).ends(2, fix);
     }
 }
+
+#[test]
+#[ignore = "needs libnvrtc"]
+fn a_profiles_ptx_is_compiled_for_the_target_as_in_predict() {
+    let launch = "$DATA/profiles/library/h200.profile.gz --kernel vector_fft --gpu rtx3090";
+    let [sol, predict] =
+        ["sol", "predict"].map(|command| crate::run(&format!("{command} {launch}")));
+    assert_eq!(predict.stderr, "");
+    assert_eq!(sol.numbers("time_ns"), predict.numbers("time_ns"));
+}
