@@ -1,4 +1,4 @@
-//! Gives a profile's launches their kernels' code.
+//! Gives a profile's launches their kernels' code from files.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use foresight_files::text;
 use foresight_models::gpu::ComputeCapability;
-use foresight_models::profile::{Code, Device, Launch, Metric, Profile, demangle, function_name};
-use rayon::prelude::*;
+use foresight_models::profile::{Code, Launch, Metric, Profile, demangle, function_name};
 
-use super::{Kernel, kernels, names, ptx};
+use super::kept::{give, keep_ptx_once, spread_ptx};
+use super::{Kernel, kernels, names};
 
 /// PyTorch's library of kernels has about a quarter of this.
 const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -148,149 +148,4 @@ fn choose<'a>(
     let is_one_build = (chosen.iter().flat_map(|kernel| &kernel.code))
         .all(|code| *codes.entry(code.architecture).or_insert(code) == code);
     (is_one_build && chosen.iter().all(|kernel| kernel.name == chosen[0].name)).then_some(chosen)
-}
-
-fn give(launch: &mut Launch, kernel: &Kernel) {
-    for code in &kernel.code {
-        launch
-            .code
-            .retain(|old| old.architecture != code.architecture);
-        launch.code.push(code.clone());
-    }
-    launch.code.sort_by_key(|code| code.architecture);
-    if !kernel.ptx.is_empty() {
-        launch.ptx.clone_from(&kernel.ptx);
-    }
-}
-
-/// What was `compiled` from a launch's PTX, as its own compiler and options would have made it. The
-/// source's machine code, where the launch has it, shows the difference and stays as it is.
-fn rebased(compiled: &Kernel, launch: &Launch, devices: &[Device]) -> Kernel {
-    let source = devices
-        .get(launch.device)
-        .and_then(|card| card.compute_capability);
-    let both = source.and_then(|source| {
-        Code::chosen(&compiled.code, source).zip(Code::chosen(&launch.code, source))
-    });
-    let Some((ours, real)) = both else {
-        return compiled.clone();
-    };
-    let moved = |value: u32, from: u32, to: u32| value.saturating_add(to).saturating_sub(from);
-    let rebased = |code: &Code| {
-        let mut code = code.clone();
-        code.registers = moved(code.registers, ours.registers, real.registers).clamp(1, 255);
-        code.stack_bytes = moved(code.stack_bytes, ours.stack_bytes, real.stack_bytes);
-        code.shared_bytes = moved(code.shared_bytes, ours.shared_bytes, real.shared_bytes);
-        for &class in BTreeSet::from_iter(ours.mix.keys().chain(real.mix.keys())) {
-            let [from, to] = [ours, real].map(|one| one.mix.get(&class).copied().unwrap_or(0.0));
-            let count = code.mix.entry(class).or_default();
-            *count = if from > 0.0 {
-                *count * to / from
-            } else {
-                *count + to
-            };
-        }
-        code
-    };
-    let others = compiled.code.iter().filter(|&code| code != ours);
-    Kernel {
-        code: others.map(rebased).collect(),
-        ..Kernel::default()
-    }
-}
-
-/// For each launch, the one that has its PTX.
-fn ptx_holders(launches: &[Launch]) -> Vec<Option<usize>> {
-    let mut last = HashMap::new();
-    let holder = |(index, launch): (usize, &Launch)| {
-        if !launch.ptx.is_empty() {
-            last.insert(launch.kernel.clone(), index);
-        }
-        let holder = last.get(&launch.kernel).copied();
-        holder.filter(|&holder| launches[holder].code == launch.code)
-    };
-    launches.iter().enumerate().map(holder).collect()
-}
-
-fn spread_ptx(profile: &mut Profile) {
-    for (index, holder) in ptx_holders(&profile.launches).into_iter().enumerate() {
-        if let Some(holder) = holder {
-            profile.launches[index].ptx = profile.launches[holder].ptx.clone();
-        }
-    }
-}
-
-/// Clears the PTX of each launch that the last of its kernel has too.
-pub(crate) fn keep_ptx_once(profile: &mut Profile) {
-    let mut last: HashMap<String, (Vec<Code>, String)> = HashMap::new();
-    for launch in profile
-        .launches
-        .iter_mut()
-        .filter(|one| !one.ptx.is_empty())
-    {
-        match last.get(&launch.kernel) {
-            Some((code, ptx)) if (code, ptx) == (&launch.code, &launch.ptx) => launch.ptx.clear(),
-            _ => {
-                _ = last.insert(
-                    launch.kernel.clone(),
-                    (launch.code.clone(), launch.ptx.clone()),
-                )
-            }
-        }
-    }
-}
-
-/// Compiles each launch's PTX for those of `targets` that it has no machine code for. The result is
-/// a warning for each target that some kernel does not compile for.
-pub fn compile(profile: &mut Profile, targets: &[ComputeCapability]) -> Vec<String> {
-    let holders = ptx_holders(&profile.launches);
-    let mut jobs = BTreeSet::new();
-    for &holder in holders.iter().flatten() {
-        let launch = &profile.launches[holder];
-        let source = profile
-            .devices
-            .get(launch.device)
-            .and_then(|card| card.compute_capability);
-        let others = targets.iter().filter(|&&target| Some(target) != source);
-        let lacking =
-            Vec::from_iter(others.filter(|&&one| Code::chosen(&launch.code, one).is_none()));
-        // What the target's code is compared with comes from the same compiler.
-        let source = source.as_ref().filter(|_| !lacking.is_empty()).into_iter();
-        jobs.extend(
-            source
-                .chain(lacking)
-                .map(|&architecture| (holder, architecture)),
-        );
-    }
-    let compile = |(holder, architecture): (usize, _)| {
-        (
-            holder,
-            architecture,
-            ptx::compile(&profile.launches[holder].ptx, architecture, None),
-        )
-    };
-    let (mut compiled, mut failures) = (HashMap::<_, Kernel>::new(), HashMap::new());
-    for (holder, architecture, code) in jobs.into_par_iter().map(compile).collect::<Vec<_>>() {
-        match code {
-            Ok(code) => compiled.entry(holder).or_default().code.push(code),
-            Err(error) => _ = failures.entry(architecture).or_insert((holder, error)),
-        }
-    }
-    for (launch, holder) in profile.launches.iter_mut().zip(holders) {
-        if let Some(kernel) = holder.and_then(|holder| compiled.get(&holder)) {
-            give(launch, &rebased(kernel, launch, &profile.devices));
-        }
-    }
-    failures.retain(|architecture, _| targets.contains(architecture));
-    let warning = |(architecture, (holder, error)): (_, (usize, foresight_cuda::CudaError))| {
-        let (kernel, why) = (
-            function_name(&profile.launches[holder].kernel),
-            error.to_string(),
-        );
-        let why = Vec::from_iter(why.lines().take(2)).join(" ");
-        format!(
-            "`{kernel}` is predicted on compute capability {architecture} without its code there: {why}"
-        )
-    };
-    Vec::from_iter(BTreeSet::from_iter(failures.into_iter().map(warning)))
 }

@@ -7,10 +7,12 @@
 #[allow(dead_code, reason = "shared with the injected library")]
 mod elf;
 pub(crate) mod fat_binary;
+mod kept;
 mod launches;
 mod names;
 mod ptx;
 mod sass;
+mod targets;
 #[cfg(test)]
 mod tests;
 
@@ -20,8 +22,9 @@ use foresight_models::gpu::ComputeCapability;
 use foresight_models::profile::Code;
 use rayon::prelude::*;
 
-pub(crate) use launches::keep_ptx_once;
-pub use launches::{CodeError, attach, compile};
+pub(crate) use kept::keep_ptx_once;
+pub use launches::{CodeError, attach};
+pub use targets::compile;
 
 use elf::Cubin;
 
