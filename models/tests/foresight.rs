@@ -1,6 +1,6 @@
 //! ForeSight and the baselines against closed forms, and by their properties.
 
-use crate::launches::{H100_GHZ, H100_SMS, Sketch, h100};
+use crate::launches::{H100_GHZ, H100_SMS, Sketch, h100, issue_bound};
 use foresight_models::foresight::ROUGH_ESTIMATE;
 use foresight_models::foresight::fitting::{FOLDS, fits, fold_of, priors};
 use foresight_models::gpu::{Clocks, Gpu, Setting, catalog};
@@ -51,15 +51,6 @@ pub(crate) fn streaming() -> Launch {
         ..Sketch::default()
     }
     .launch()
-}
-
-/// Sixteen warps on each scheduler, which issues every cycle.
-fn issue_bound() -> Sketch {
-    Sketch {
-        not_selected: 12.0,
-        fma: 0.5,
-        ..Sketch::default()
-    }
 }
 
 /// One block, every instruction of which waits for DRAM.

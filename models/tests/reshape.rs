@@ -5,7 +5,7 @@ use foresight_models::gpu::Clocks;
 use foresight_models::model::{Evidence, Target};
 use foresight_models::profile::{Class, Code, Launch, Metric};
 
-use crate::launches::{H100_SMS, Sketch, h100};
+use crate::launches::{H100_SMS, Sketch, h100, issue_bound};
 
 fn profiled(launch: &Launch) -> Shape<'static> {
     let blocks = launch.counters.get(Metric::GridSize).unwrap();
@@ -43,17 +43,18 @@ fn waiting() -> Sketch {
 
 #[test]
 fn a_launch_takes_its_own_time_as_profiled_and_twice_that_on_half_the_sms() {
-    let issue_bound = Sketch {
-        not_selected: 12.0,
-        fma: 0.5,
-        ..Sketch::default()
-    };
-    let launch = issue_bound.launch();
-    assert_slowdown(&launch, profiled(&launch), 1.0);
-    assert_slowdown(&launch, Shape::new(H100_SMS as u64 / 2, [1024, 1, 1]), 2.1);
+    let mut launch = issue_bound().launch();
+    let tenths = |to| slowdown(&launch, profiled(&launch), to).map(|ratio| (10.0 * ratio).round());
+    assert_eq!(tenths(profiled(&launch)), Some(10.0));
+    // With half as many warps to choose from, a scheduler now and then finds none ready.
+    let on_half = tenths(Shape::new(H100_SMS as u64 / 2, [1024, 1, 1]));
+    assert!(matches!(on_half, Some(20.0..=22.0)), "{on_half:?}");
     let mut too_large = profiled(&launch);
     too_large.shared_bytes = 1 << 20;
-    assert_eq!(slowdown(&launch, profiled(&launch), too_large), None);
+    assert_eq!(tenths(too_large), None);
+    launch.counters.set(Metric::RegistersPerThread, 128.0);
+    let too_wide = Shape::new(H100_SMS as u64, [1024, 1, 1]);
+    assert_eq!(slowdown(&launch, profiled(&launch), too_wide), None);
 }
 
 #[test]

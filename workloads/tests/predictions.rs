@@ -105,9 +105,6 @@ fn no_gemm_beats_the_rate_of_its_type_or_of_what_stands_in_for_it() {
     assert!(checked > 500, "{checked}");
 }
 
-/// One SM more can save at most a wave of blocks, or of a persistent kernel's tiles. It costs time
-/// only through the power and the caches that SMs share, or where a whole cluster more leaves a
-/// last wave that is too small to keep DRAM busy.
 #[test]
 fn attention_on_another_generation_takes_about_as_long_as_that_ones_own_kernel() {
     // Over an H200's, the median times of vLLM's prefill attention in ai-dynamo/aiconfigurator 095f58a5.
@@ -133,6 +130,9 @@ fn attention_on_another_generation_takes_about_as_long_as_that_ones_own_kernel()
     assert!(ratio("attention-flash-2048-causal", "rtx4090", "rtx5090") < 1.0);
 }
 
+/// One SM more can save at most a wave of blocks, or of a persistent kernel's tiles. It costs time
+/// only through the power and the caches that SMs share, or where a whole cluster more leaves a
+/// last wave that is too small to keep DRAM busy.
 #[test]
 fn from_8_to_256_sms_a_step_is_a_wave_or_a_cluster() {
     let card = |sms: u32| {

@@ -66,15 +66,15 @@ pub(super) struct Spills {
 }
 
 /// Builds for the architectures that a profile has code of.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(super) struct Builds<'a> {
     codes: &'a [Code],
     /// For each of `codes`; none for the one that was profiled.
     builds: Vec<Option<Build>>,
-    source: Option<ComputeCapability>,
+    source: ComputeCapability,
     /// What is usual for a generation that has constants as operands where the source loads them, or
     /// the other way round.
-    usual: Option<Build>,
+    usual: Build,
     /// The best that another compiler may make of a launch that spills.
     unspilled: Option<Build>,
 }
@@ -112,8 +112,8 @@ impl<'a> Builds<'a> {
         };
         Self {
             codes,
-            source: Some(capability),
-            usual: Some(usual),
+            source: capability,
+            usual,
             builds: codes.iter().map(build).collect(),
             unspilled: (measured.loads > RARE * own.kernel.loads).then(unspilled),
         }
@@ -126,14 +126,14 @@ impl<'a> Builds<'a> {
     /// The launch without its spills, if it has some and its code for `capability` is unknown.
     pub(super) fn unspilled(&self, capability: ComputeCapability) -> Option<&Build> {
         (self.unspilled.as_ref())
-            .filter(|_| self.source != Some(capability) && !self.has_code(capability))
+            .filter(|_| self.source != capability && !self.has_code(capability))
     }
 
     /// The build that a card of `capability` runs, unless that is the profiled one.
     pub(super) fn on(&self, capability: ComputeCapability) -> Option<&Build> {
         let Some(chosen) = Code::chosen(self.codes, capability) else {
-            let is_other = capability.loads_constants() != self.source?.loads_constants();
-            return self.usual.as_ref().filter(|_| is_other);
+            let is_other = capability.loads_constants() != self.source.loads_constants();
+            return is_other.then_some(&self.usual);
         };
         let place = self
             .codes

@@ -28,6 +28,10 @@ impl Figure {
     }
 }
 
+fn is_stated(figures: &[Figure], name: &str) -> bool {
+    figures.iter().any(|figure| figure.name == name)
+}
+
 /// Whether the figures are known to be those of another card.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Board {
@@ -62,10 +66,9 @@ impl Gpu {
         }
         let is = gpu.parameters;
         // A partition keeps its card's GPCs and memory system.
-        let is_stated = |name| figures.iter().any(|figure| figure.name == name);
         let is_other = board == Board::Other
             || is.gpc_count != was.gpc_count
-            || (is_stated("l2_mib") && is_stated("dram_gbps"));
+            || (is_stated(figures, "l2_mib") && is_stated(figures, "dram_gbps"));
         let own_sms = if is_other { 0 } else { self.physical_sm_count };
         gpu.physical_sm_count = physical_sm_count.unwrap_or(own_sms).max(is.sm_count);
 
@@ -123,7 +126,7 @@ impl Change<'_> {
     fn follow(&mut self, name: &str, value: f64, leaders: &str) {
         let before = self.gpu.parameters.get(name).unwrap_or_default();
         let is_moved = (value - before).abs() > 1e-12 * before;
-        if !is_moved || self.figures.iter().any(|figure| figure.name == name) {
+        if !is_moved || is_stated(self.figures, name) {
             return;
         }
         let range = Parameters::ALL.iter().find(|p| p.name == name);

@@ -71,7 +71,7 @@ pub fn recognise(device: &Device, extra: &[Gpu]) -> Result<SourceGpu, GpuError> 
         dram_gbps: device.dram_gbps(),
     };
     let relative = relative::nearest(&likeness, catalog::all()).expect("the catalog is not empty");
-    let gpu = describe(device, capability, relative).map_err(invalid)?;
+    let gpu = describe(device, &likeness, relative).map_err(invalid)?;
     let warning = if device.name.is_empty() {
         format!(
             "the file does not name its GPU, which has compute capability {capability} and {sm_count} SMs: it is taken to \
@@ -121,8 +121,8 @@ fn slot(device: &Device, like: &Gpu) -> Option<Figure> {
     Some(Figure::new("host_link_gbps", gbps, ATTRIBUTES))
 }
 
-fn describe(device: &Device, capability: ComputeCapability, relative: &Gpu) -> Result<Gpu, String> {
-    let like = &relative.parameters;
+fn describe(device: &Device, card: &Likeness, relative: &Gpu) -> Result<Gpu, String> {
+    let (capability, like) = (card.capability, &relative.parameters);
     let count = |value: Option<u32>| value.map(f64::from);
     let scaled = |value: Option<u64>, unit: u64| value.map(|value| value as f64 / unit as f64);
     let shared_kib = scaled(device.shared_bytes_per_sm, 1 << 10).map(f64::floor);
@@ -174,12 +174,7 @@ fn describe(device: &Device, capability: ComputeCapability, relative: &Gpu) -> R
     ];
     let differs = |(name, value): (&str, Option<f64>)| Some(Figure::new(name, value?, ATTRIBUTES));
     let figures = attributes.into_iter().filter_map(differs);
-    let own = relative::own_figures(&Likeness {
-        capability,
-        name: &device.name,
-        sm_count: like.sm_count.into(),
-        dram_gbps: device.dram_gbps(),
-    });
+    let own = relative::own_figures(card);
     let figures = Vec::from_iter(own.into_iter().chain(figures).chain(slot(device, relative)));
 
     let mut like = relative.as_estimate();

@@ -2,7 +2,8 @@
 //!
 //! Requests are admitted in order while the KV cache has room, and prompts are cut into chunks.
 //! Under load a pass has a token of each decoding request and then a chunk; a batch job and some
-//! engines prefill first. When the cache is full, the newest request is pre-empted, and later prefilled again.
+//! engines prefill first. When the cache is full, the newest request is pre-empted, and later
+//! prefilled again.
 
 use std::collections::VecDeque;
 
@@ -70,10 +71,10 @@ pub(super) struct Server<'a> {
     traffic: &'a Traffic,
     /// The tokens that the KV cache holds.
     capacity: u64,
-    pass_ns: &'a dyn Fn(&Pass) -> f64,
-    now_ns: f64,
     /// What the running requests hold of it.
     held: u64,
+    pass_ns: &'a dyn Fn(&Pass) -> f64,
+    now_ns: f64,
     /// The requests that have come so far.
     sent: usize,
     waiting: VecDeque<Sequence>,
@@ -95,9 +96,9 @@ impl<'a> Server<'a> {
             engine,
             traffic,
             capacity,
+            held: 0,
             pass_ns,
             now_ns: 0.0,
-            held: 0,
             sent: 0,
             waiting: VecDeque::new(),
             running: Vec::new(),

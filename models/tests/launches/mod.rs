@@ -10,6 +10,15 @@ pub(crate) fn h100() -> &'static Gpu {
     catalog::get("h100").unwrap()
 }
 
+/// Sixteen warps on each scheduler, which issues every cycle.
+pub(crate) fn issue_bound() -> Sketch {
+    Sketch {
+        not_selected: 12.0,
+        fma: 0.5,
+        ..Sketch::default()
+    }
+}
+
 /// A grid of equal blocks of eight warps. Stalls are cycles for each instruction.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Sketch {

@@ -10,7 +10,7 @@ use foresight_models::gpu::ComputeCapability;
 use foresight_models::profile::{Code, Launch, Metric, Profile, demangle, function_name};
 
 use super::kept::{give, keep_ptx_once, spread_ptx};
-use super::{Kernel, kernels, names};
+use super::{Kernel, kernels, names, source_of};
 
 /// PyTorch's library of kernels has about a quarter of this.
 const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -65,10 +65,7 @@ pub fn attach(profile: &mut Profile, files: &[PathBuf]) -> Result<Vec<String>, C
         BTreeSet::from_iter(unused.iter().map(CodeError::to_string)),
     );
     for launch in &mut profile.launches {
-        let source = profile
-            .devices
-            .get(launch.device)
-            .and_then(|card| card.compute_capability);
+        let source = source_of(launch, &profile.devices);
         let named = by_name.entry(launch.kernel.clone());
         let named = named.or_insert_with(|| named_as(&launch.kernel, &found));
         match choose(named, launch, source) {
@@ -139,10 +136,8 @@ fn choose<'a>(
     // Files for other architectures go with it. Only its registers show that it is the one that ran.
     let names: HashSet<_> = chosen.iter().map(|kernel| &kernel.name).collect();
     let has_run = best.is_some_and(|(has_registers, _)| has_registers);
-    let is_kept = |kernel: &&'a Kernel| match has_run {
-        true => own(kernel).is_none() && names.contains(&kernel.name),
-        false => true,
-    };
+    let is_kept =
+        |kernel: &&'a Kernel| !has_run || own(kernel).is_none() && names.contains(&kernel.name);
     chosen.extend(others.into_iter().filter(is_kept));
     let mut codes = HashMap::new();
     let is_one_build = (chosen.iter().flat_map(|kernel| &kernel.code))

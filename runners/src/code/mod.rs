@@ -19,7 +19,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foresight_models::gpu::ComputeCapability;
-use foresight_models::profile::Code;
+use foresight_models::profile::{Code, Device, Launch};
 use rayon::prelude::*;
 
 pub(crate) use kept::keep_ptx_once;
@@ -99,6 +99,11 @@ pub(crate) fn limited(
     );
     let compile = |&limit: &_| Some((limit, ptx::compile(&text, architecture, limit).ok()?));
     limits.par_iter().filter_map(compile).collect()
+}
+
+/// The architecture that `launch` ran on.
+fn source_of(launch: &Launch, devices: &[Device]) -> Option<ComputeCapability> {
+    devices.get(launch.device)?.compute_capability
 }
 
 fn gather(

@@ -7,7 +7,7 @@ use foresight_models::profile::{Code, Device, Launch, Profile, function_name};
 use rayon::prelude::*;
 
 use super::kept::{give, ptx_holders};
-use super::{Kernel, ptx};
+use super::{Kernel, ptx, source_of};
 
 /// Compiles each launch's PTX for those of `targets` that it has no machine code for. The result is
 /// a warning for each target that some kernel does not compile for.
@@ -16,10 +16,7 @@ pub fn compile(profile: &mut Profile, targets: &[ComputeCapability]) -> Vec<Stri
     let mut jobs = BTreeSet::new();
     for &holder in holders.iter().flatten() {
         let launch = &profile.launches[holder];
-        let source = profile
-            .devices
-            .get(launch.device)
-            .and_then(|card| card.compute_capability);
+        let source = source_of(launch, &profile.devices);
         let others = targets.iter().filter(|&&target| Some(target) != source);
         let lacking =
             Vec::from_iter(others.filter(|&&one| Code::chosen(&launch.code, one).is_none()));
@@ -67,10 +64,7 @@ pub fn compile(profile: &mut Profile, targets: &[ComputeCapability]) -> Vec<Stri
 /// What was `compiled` from a launch's PTX, as its own compiler and options would have made it. The
 /// source's machine code, where the launch has it, shows the difference and stays as it is.
 fn rebased(compiled: &Kernel, launch: &Launch, devices: &[Device]) -> Kernel {
-    let source = devices
-        .get(launch.device)
-        .and_then(|card| card.compute_capability);
-    let both = source.and_then(|source| {
+    let both = source_of(launch, devices).and_then(|source| {
         Code::chosen(&compiled.code, source).zip(Code::chosen(&launch.code, source))
     });
     let Some((ours, real)) = both else {

@@ -60,6 +60,7 @@ fn an_unknown_card_and_a_mig_instance_predict_as_their_full_descriptions_do() {
         0.02,
     );
     let mig = "predict mig64.profile.gz --gpu h100";
+    assert_near(time_ns(mig), 93_586.0, 0.01);
     assert_near(
         time_ns(mig),
         time_ns(&format!("{mig} --source mig64.toml")),
