@@ -88,8 +88,79 @@ fn queued_kernels_scale_and_the_gaps_between_them_do_not() {
         kernel(1, (10, 110)),
         kernel(1, (113, 213)),
     ];
-    assert_eq!(scaled(&events, 2.0), [400.0, 3.0, 10.0]);
-    assert_eq!(scaled(&events, 0.5), [100.0, 3.0, 10.0]);
+    // Tracing added 0.16 us to the gap.
+    assert_eq!(scaled(&events, 2.0), [400.0, 2.84, 10.0]);
+    assert_eq!(scaled(&events, 0.5), [100.0, 2.84, 10.0]);
+}
+
+fn total_us(events: &[Value], factor: f64) -> f64 {
+    scaled(events, factor).iter().sum::<f64>().round()
+}
+
+#[test]
+fn a_graph_that_tracing_made_slow_to_launch_holds_nothing_up() {
+    let events = [
+        call("cudaGraphLaunch", 1, (0, 1012)),
+        kernel(1, (1017, 1117)),
+        call("cudaLaunchKernel", 2, (1212, 1217)),
+        kernel(2, (1222, 1322)),
+    ];
+    assert_eq!(timeline(&events).measured().total().time_ns(), 1322e3);
+    assert_eq!(total_us(&events, 1.0), 322.0);
+}
+
+#[test]
+fn a_run_that_begins_with_a_wait_lasts_until_its_last() {
+    let events = [
+        call("cudaStreamSynchronize", 1, (0, 10)),
+        call("cudaLaunchKernel", 2, (50, 55)),
+        kernel(2, (60, 160)),
+        call("cudaEventSynchronize", 3, (70, 160)),
+        call("cudaStreamSynchronize", 4, (190, 200)),
+    ];
+    assert_eq!([1.0, 2.0].map(|by| total_us(&events, by)), [190.0, 290.0]);
+    assert_eq!(total_us(&events[1..], 1.0), 110.0);
+}
+
+#[test]
+fn another_threads_wait_for_a_step_does_not_hold_up_the_launch_of_the_next() {
+    // The host takes 150 us for a step of 100. The other thread waits while it prepares the next.
+    let step = |i: u32| {
+        let at = 150 * i;
+        [
+            call("cudaLaunchKernel", 2 * i, (at, at + 5)),
+            kernel(2 * i, (at + 10, at + 109)),
+            call("cudaEventSynchronize", 99, (at + 20, at + 112)),
+            call("cudaLaunchKernel", 2 * i + 1, (at + 60, at + 65)),
+            kernel(2 * i + 1, (at + 109, at + 110)),
+        ]
+    };
+    let events = Vec::from_iter((0..10).flat_map(step));
+    assert_eq!(total_us(&events, 1.0), 9.0 * 150.0 + 110.0);
+    // Steps of 300 us follow each other, with the host a step ahead.
+    assert_eq!(scaled(&events, 3.0), [3000.0, 18.0, 10.0]);
+}
+
+#[test]
+fn an_untraced_time_speeds_the_host_up_until_the_source_takes_that_long() {
+    let events = [
+        call("cudaLaunchKernel", 1, (0, 5)),
+        kernel(1, (10, 60)),
+        call("cudaLaunchKernel", 2, (990, 995)),
+        kernel(2, (1000, 1050)),
+    ];
+    let (launch, source) = (launch(0.0), catalog::get("h100").unwrap());
+    let time_us = |untraced_us: f64| {
+        let timeline = timeline(&events).with_untraced_ns(Some(untraced_us * 1e3));
+        let joined = timeline.join([Profiled {
+            launch: &launch,
+            source,
+        }]);
+        let composer = joined.prepare(&ByClock, None).unwrap();
+        let run = composer.compose(&Target::new(source, Clocks::Boost));
+        (run.unwrap().total().time_ns() / 1e4).round() * 10.0
+    };
+    assert_eq!([550.0, 2000.0, 100.0].map(time_us), [550.0, 1050.0, 300.0]);
 }
 
 #[test]

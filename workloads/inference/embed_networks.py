@@ -6,6 +6,7 @@ DATA is workloads/data. The profile of `networks.py once` goes in its profiles/n
 """
 
 import csv
+import gzip
 import json
 import statistics
 import sys
@@ -26,7 +27,8 @@ def embed(data: Path, folder: Path) -> None:
         for run in runs:
             name, sms = run["run"].rsplit("-", 1)
             if sms == "all":
-                slim(folder / f"{run['run']}.json.gz", timelines / f"{name}.json.gz", run["memory_bytes"])
+                trace = slim(folder / f"{run['run']}.json.gz", run["memory_bytes"])
+                (timelines / f"{name}.json.gz").write_bytes(gzip.compress(trace, mtime=0))
             config, truth = ("", "measured") if sms == "all" else (f"sm_count={sms}", "partition")
             key = [1, "networks", name, "*", "step", gpu, config, "boost", truth, "kernel"]
             how = ["host", "networks", run["card"], f"PyTorch {run['torch']}"]

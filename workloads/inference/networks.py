@@ -15,7 +15,7 @@ from pathlib import Path
 import timm
 import torch
 import transformers
-from record import LABEL, record, streams
+from timing import LABEL, measure, streams, trace
 
 Step = Callable[[], object]
 
@@ -60,7 +60,8 @@ def times(folder: Path) -> None:
         for sms, stream in partitions.items():
             with torch.cuda.stream(stream):
                 run()
-                record(run, 5, folder / f"{name}-{sms}")
+                measure(run, 5, folder / f"{name}-{sms}")
+                trace(run, folder / f"{name}-{sms}")
 
 
 def once() -> None:

@@ -1,129 +1,128 @@
-"""Records the `inference` set on the attached card. A JOB is `BATCHxPROMPTxOUTPUT`.
+"""Records vLLM on the attached card. MODEL is a name in data/inference/models, with `-fp8` after it for FP8.
 
-record.py times FOLDER [JOB...]   end-to-end times and PyTorch traces, on the whole card and on SM partitions
-record.py once [JOB...]           a prefill and a decode step of one layer, for `foresight profile` or ncu
-record.py generate JOB [LAYERS]   one generation, as a user's program would run it
+record.py times MODEL FOLDER    end-to-end times and PyTorch traces, on the whole card and on SM partitions
+record.py whole MODEL FOLDER    only the times on the whole card
+record.py once MODEL            each job's prefill and first decode steps, for `foresight profile`
 
-SMS lists the partitions that `times` runs on [all,80,48,112].
+SMS lists the partitions that `times` runs on [96,64].
 """
 
-import gzip
-import json
 import os
+import shutil
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+import tempfile
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
+import timing
 import torch
-from engine import Batch, Shape, Weights
 
-JOBS = ["8x1024x32", "1x1024x32", "32x512x32", "1x4096x32", "64x64x32"]
-# With no graph, a small batch waits for the host.
-EAGER_JOB = "1x128x8"
-SMS = os.environ.get("SMS", "all,80,48,112")
+DATA = Path(__file__).resolve().parent.parent / "data"
+sys.path.append(str(DATA / "programs"))
+import vllm_job  # noqa: E402
+
+# Requests and their prompts' tokens. The prompts of each job make one pass.
+JOBS = [(1, 3584), (4, 2048), (8, 1024), (16, 1024), (32, 512), (64, 128), (128, 128)]
+PARTITION_JOBS = JOBS[::2]
+OUTPUT = 32
 REPEATS = 3
-LABEL = "FORESIGHT_LABEL"
+# Every layer launches the same kernels, but the first and the last are compiled apart.
+PROFILED_LAYERS = 3
+
+# The CUDA graphs of each of vLLM's wrappers.
+Graphs = dict[Any, Any]
 
 
-@contextmanager
-def label(job: str, phase: str) -> Iterator[None]:
-    """Tells `foresight profile` the phase of the launches from here on."""
-    os.environ[LABEL] = f"llama-{job}/{phase}"
-    yield
+def start(model: str, **settings: Any) -> Any:
+    """With vLLM's defaults, but CUDA graphs only for the jobs' batches."""
+    name, batches = model.removesuffix("-fp8"), [batch for batch, _ in JOBS]
+    folder = tempfile.mkdtemp()
+    shutil.copy(DATA / "inference" / "models" / f"{name}.json", Path(folder) / "config.json")
+    return vllm_job.start(
+        folder,
+        max(vllm_job.cached_tokens(*job, OUTPUT) for job in JOBS),
+        dtype="bfloat16",
+        quantization=None if name == model else "fp8",
+        max_model_len=4096,
+        max_num_seqs=max(batches),
+        compilation_config={"cudagraph_capture_sizes": batches},
+        **settings,
+    )
 
 
-def batch_of(weights: Weights, job: str) -> Batch:
-    return Batch(weights, *map(int, job.split("x")))
+def jobs(llm: Any, model: str, sizes: list[tuple[int, int]], output: int) -> dict[str, timing.Job]:
+    return {f"{model}-{batch}x{prompt}x{output}": vllm_job.job(llm, batch, prompt, output) for batch, prompt in sizes}
 
 
-def record(job: Callable[[], object], repeats: int, stem: Path) -> None:
-    """Times the job with no profiler attached, then traces it."""
-    times_ns = []
-    torch.cuda.reset_peak_memory_stats()
-    for _ in range(repeats):
-        started_ns = time.perf_counter_ns()
+def warm_up(llm: Any, sizes: list[tuple[int, int]] = JOBS) -> None:
+    for job in jobs(llm, "", sizes, 3).values():
         job()
-        times_ns.append(time.perf_counter_ns() - started_ns)
-    entry = {"run": stem.name, "card": torch.cuda.get_device_name(), "torch": torch.__version__, "times_ns": times_ns}
-    entry["memory_bytes"] = torch.cuda.max_memory_allocated()
-    with (stem.parent / "times.jsonl").open("a") as out:
-        print(json.dumps(entry), file=out)
-    with torch.profiler.profile() as profiler:
-        job()
-    trace = stem.with_suffix(".json")
-    profiler.export_chrome_trace(str(trace))
-    stem.with_suffix(".json.gz").write_bytes(gzip.compress(trace.read_bytes(), 4))
-    trace.unlink()
 
 
-def streams(partitions: str) -> Iterator[tuple[str, torch.cuda.Stream]]:
-    """A stream for each of a list such as `all,32`."""
-    sys.path.append(str(Path(__file__).resolve().parent.parent / "library"))
-    from measure import partition_stream
+def graphs_in_use() -> Graphs:
+    from vllm.compilation.cuda_graph import CUDAGraphWrapper
 
-    for sms in partitions.split(","):
-        torch.cuda.synchronize()
-        yield sms, torch.cuda.Stream() if sms == "all" else partition_stream(int(sms))
+    return {wrapper: wrapper.concrete_cudagraph_entries for wrapper in CUDAGraphWrapper._all_instances}
 
 
-def times(folder: Path, jobs: list[str]) -> None:
-    weights = Weights(Shape())
-    for sms, stream in streams(SMS):
+def use(graphs: Graphs) -> None:
+    for wrapper, entries in graphs.items():
+        wrapper.concrete_cudagraph_entries = entries
+
+
+def capture(llm: Any, stream: torch.cuda.Stream) -> Graphs:
+    """A graph runs on the SMs of the stream that it was captured on."""
+    use({wrapper: {} for wrapper in graphs_in_use()})
+    with patch("vllm.v1.worker.gpu_model_runner.graph_capture", lambda device: torch.cuda.stream(stream)):
+        llm.collective_rpc(lambda worker: worker.model_runner.capture_model())
+    return graphs_in_use()
+
+
+def whole(model: str, folder: Path) -> Any:
+    """A job with one token out gives the prefill's time."""
+    llm = start(model)
+    warm_up(llm)
+    for output in (OUTPUT, 1):
+        for name, job in jobs(llm, model, JOBS, output).items():
+            timing.measure(job, REPEATS, folder / f"{name}-all")
+    return llm
+
+
+def times(model: str, folder: Path) -> None:
+    """Every time is taken before the first trace, since the profiler stays attached."""
+    llm = whole(model, folder)
+    machines = [("all", torch.cuda.current_stream(), graphs_in_use(), JOBS)]
+    for sms, stream in timing.streams(os.environ.get("SMS", "96,64")):
         with torch.cuda.stream(stream):
-            for job in jobs:
-                batch = batch_of(weights, job)
-                record(
-                    partial(batch.generate, batch.capture()),
-                    REPEATS if sms == "all" else 1,
-                    folder / f"llama-{job}-{sms}",
-                )
-            if sms == "all":
-                batch = batch_of(weights, EAGER_JOB)
-                batch.generate(batch.decode)
-                record(partial(batch.generate, batch.decode), REPEATS, folder / f"llama-{EAGER_JOB}-all")
-            stream.synchronize()
+            machines.append((sms, stream, capture(llm, stream), PARTITION_JOBS))
+            timing.wall_ns(lambda: warm_up(llm, PARTITION_JOBS))
+            for name, job in jobs(llm, model, PARTITION_JOBS, OUTPUT).items():
+                timing.measure(job, REPEATS, folder / f"{name}-{sms}")
+    for sms, stream, graphs, sizes in machines:
+        use(graphs)
+        with torch.cuda.stream(stream):
+            for name, job in jobs(llm, model, sizes, OUTPUT).items():
+                timing.trace(job, folder / f"{name}-{sms}")
 
 
-def once(jobs: list[str]) -> None:
-    """Every layer launches the same kernels, and a profiler's replay copies all memory: so one layer."""
-    os.environ[LABEL] = "-"
-    weights = Weights(Shape(layers=1))
-    for job in jobs:
-        batch = batch_of(weights, job)
-        batch.prefill()
-        batch.decode()
-        for phase, run in (("prefill", batch.prefill), ("decode", batch.decode)):
-            torch.cuda.synchronize()
-            torch.cuda.profiler.start()
-            with label(job, phase):
-                run()
-            torch.cuda.synchronize()
-            torch.cuda.profiler.stop()
-            os.environ[LABEL] = "-"
-
-
-def generate(job: str, layers: int) -> None:
-    os.environ[LABEL] = "-"
-    with torch.cuda.stream(torch.cuda.Stream()):
-        batch = batch_of(Weights(Shape(layers=layers)), job)
-        decode = batch.capture()
-        started_ns = time.perf_counter_ns()
-        batch.generate(decode, partial(label, job))
-        print(f"{time.perf_counter_ns() - started_ns} ns, last tokens {batch.generated[-1].tolist()}")
-        os.environ[LABEL] = "-"
+def once(model: str) -> None:
+    os.environ[timing.LABEL] = "-"
+    llm = start(model, hf_overrides={"num_hidden_layers": PROFILED_LAYERS})
+    warm_up(llm)
+    for name, job in zip(jobs(llm, model, JOBS, OUTPUT), jobs(llm, model, JOBS, 3).values(), strict=True):
+        os.environ[timing.LABEL] = name
+        timing.wall_ns(job)
+    os.environ[timing.LABEL] = "-"
 
 
 if __name__ == "__main__":
-    torch.manual_seed(0)
     match sys.argv[1:]:
-        case ["times", folder, *jobs]:
-            times(Path(folder), jobs or JOBS)
-        case ["once", *jobs]:
-            once(jobs or JOBS)
-        case ["generate", job, *layers] if len(layers) <= 1:
-            generate(job, int(layers[0]) if layers else Shape.layers)
+        case ["times", model, folder]:
+            times(model, Path(folder))
+        case ["whole", model, folder]:
+            whole(model, Path(folder))
+        case ["once", model]:
+            once(model)
         case _:
             sys.exit(__doc__)

@@ -1,21 +1,21 @@
-//! Prefill and decode in the recorded runs, told apart without their labels.
+//! Prefill and decode in vLLM's runs, which have no labels.
 
-use std::fs::File;
-
-use flate2::read::GzDecoder;
-use foresight_models::timeline::Timeline;
-use foresight_workloads::recorded::runs;
-use serde_json::Value;
+use foresight_models::timeline::Phase;
+use foresight_workloads::recorded::{inference, runs};
 
 #[test]
-fn a_run_has_the_same_phases_without_its_labels() {
-    for workload in ["llama-1x4096x32", "llama-64x64x32"] {
-        let file = File::open(format!("data/inference/runs/{workload}.json.gz")).unwrap();
-        let mut trace: Value = serde_json::from_reader(GzDecoder::new(file)).unwrap();
-        let events = trace["traceEvents"].as_array_mut().unwrap();
-        events.retain(|event| event["cat"] != "user_annotation");
-        let unlabelled = Timeline::read(trace.to_string().as_bytes(), workload).unwrap();
-        let labelled = runs::timeline(workload).unwrap();
-        assert_eq!(unlabelled.measured(), labelled.measured());
+fn the_prefill_that_is_found_takes_as_long_as_a_job_with_one_token_out() {
+    for (model, requests, prompt) in [("Llama-3-8B", 32, 512), ("Qwen3-30B-A3B-fp8", 32, 512)] {
+        let timeline = runs::timeline(&format!("{model}-{requests}x{prompt}x32")).unwrap();
+        let run = timeline.measured();
+        let phases = Vec::from_iter(run.phases().map(|(phase, _)| phase));
+        assert_eq!(phases, [Phase::Prefill, Phase::Decode]);
+        let timed = inference::published().iter().find(|job| {
+            (&*job.model, &*job.gpu) == (model, "h200")
+                && (job.requests.len(), job.requests[0].prompt_tokens) == (requests, prompt)
+        });
+        let timed_ns = timed.unwrap().prefill_s.unwrap() * 1e9;
+        let share = run.phase(Phase::Prefill).time_ns() / timed_ns;
+        assert!((0.95..1.05).contains(&share), "{model}: {share}");
     }
 }

@@ -72,6 +72,9 @@ pub(crate) struct Args {
     /// or the file of `nsys export --type sqlite`.
     #[arg(long, value_name = "FILE")]
     timeline: Option<PathBuf>,
+    /// How long the timeline's run takes with no profiler, which slows the host.
+    #[arg(long, value_name = "SECONDS", requires = "timeline", value_parser = crate::job::positive)]
+    untraced: Option<f64>,
     #[command(flatten)]
     filter: KernelFilter,
     /// Project each traced launch from the blocks in the middle of its grid that hold this many warps.

@@ -175,25 +175,25 @@ fn the_page_has_both_maps_and_the_savings_and_keeps_names_as_text() {
 }
 
 #[test]
-fn a_real_run_moved_to_an_h200_takes_about_its_measured_time() {
+fn a_real_run_moved_to_an_h100_takes_about_its_measured_time() {
     let run = diagnose(
         &job(&[]),
-        "$RUNS/llama-8x1024x32.json.gz --profile $RUNS/source.profile.gz --gpu h200 --whole-run --format json",
+        "$RUNS/Llama-3-8B-8x1024x32.json.xz --profile $RUNS/source.profile.xz --gpu h100 --whole-run --format json",
     );
     let measured_ns = |gpu: &str| {
         let mut all = runs::measured().iter();
         let found = all.find(|run| {
-            (&*run.workload, &*run.gpu, run.sm_count) == ("llama-8x1024x32", gpu, None)
+            (&*run.workload, &*run.gpu, run.sm_count) == ("Llama-3-8B-8x1024x32", gpu, None)
         });
         found.unwrap().total_ns
     };
     let moved = &run.json()["savings"][0];
     assert_eq!(
         (&moved["cure"], &moved["subject"]),
-        (&json!("move"), &json!("h200"))
+        (&json!("move"), &json!("h100"))
     );
     let error = moved["saving_fraction"].as_f64().unwrap()
-        - (1.0 - measured_ns("h200") / measured_ns("h100"));
+        - (1.0 - measured_ns("h100") / measured_ns("h200"));
     assert!(error.abs() < 0.05, "{moved}");
 }
 
@@ -208,7 +208,7 @@ fn bad_input_is_refused_with_its_place_and_status_2() {
         ("events.csv --fix 0-4000000000", "at most"),
         ("events.csv --gpu h200", "--profile"),
         (
-            "events.csv --gpu h200 --profile $RUNS/source.profile.gz",
+            "events.csv --gpu h200 --profile $RUNS/source.profile.xz",
             "100% of the work has no profile",
         ),
         ("events.csv --iteration-marker step", "no named ranges"),

@@ -63,7 +63,7 @@ fn the_base_takes_the_time_that_llm_gives_it() {
 #[test]
 fn a_profile_and_a_timeline_are_swept_like_an_llm() {
     let copy = "$DATA/profiles/pytorch/h100.profile.gz --kernel elementwise";
-    let whole = "$DATA/inference/runs/source.profile.gz --timeline $DATA/inference/runs/llama-8x1024x32.json.gz";
+    let whole = "$DATA/inference/runs/source.profile.xz --timeline $DATA/inference/runs/Llama-3-8B-8x1024x32.json.xz";
     for (input, share) in [(copy, 1.0), (whole, 0.5)] {
         let found = run(&format!("explore --base h20 --profile {input} {FEW}"));
         // A timeline's rows are its phases and then their sum.

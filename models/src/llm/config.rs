@@ -15,16 +15,6 @@ const MAX_DIMENSION: f64 = 1e7;
 /// Context lengths are often written as a number that stands for "no limit".
 const MAX_LENGTH: f64 = u32::MAX as f64;
 const EXPERT_KEYS: [&str; 3] = ["num_local_experts", "num_experts", "n_routed_experts"];
-/// The `model_type`s that normalise queries and keys without saying so.
-const WITH_HEAD_NORMS: [&str; 7] = [
-    "qwen3",
-    "qwen3_moe",
-    "olmo2",
-    "olmoe",
-    "gemma3_text",
-    "minimax_m2",
-    "exaone4",
-];
 /// Where ModelOpt says how it quantised a checkpoint.
 const SIDECAR: &str = "hf_quant_config.json";
 
@@ -206,8 +196,6 @@ impl Config {
                 .map(|scheme| Precision::declared(scheme, layers))
                 .transpose()?
                 .unwrap_or_default(),
-            has_head_norms: (self.flag("use_qk_norm")?)
-                .unwrap_or(WITH_HEAD_NORMS.contains(&model_type)),
             experts: self.experts(layers, intermediate)?,
             latent: self.latent()?,
         })

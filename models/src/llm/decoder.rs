@@ -33,8 +33,6 @@ pub struct Decoder {
     pub max_positions: Option<u32>,
     /// The types of its weights and its KV cache.
     pub precision: Precision,
-    /// Whether queries and keys have norms of their own.
-    pub(super) has_head_norms: bool,
     pub(super) experts: Option<Experts>,
     pub(super) latent: Option<Latent>,
 }

@@ -78,6 +78,28 @@ pub struct HostCosts {
     pub streaming_ns: f64,
     /// What a request under load spends outside the passes that serve it, before its first token.
     pub front_end: FrontEnd,
+    /// What a batch job has in place of that.
+    pub batch: BatchCosts,
+}
+
+/// The work of a batch job's own process, which both drives the engine and gathers its tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct BatchCosts {
+    /// For each request, which is handed in and taken back while the GPU waits.
+    pub admission_ns: f64,
+    /// For each decode step. The GPU runs meanwhile, so this only bounds a short step.
+    pub step_ns: f64,
+    /// For each request in the step, likewise.
+    pub step_request_ns: f64,
+}
+
+impl BatchCosts {
+    /// Under load.
+    pub const NONE: Self = Self {
+        admission_ns: 0.0,
+        step_ns: 0.0,
+        step_request_ns: 0.0,
+    };
 }
 
 /// The server's work on a request before the engine's, and on its first token after.
@@ -100,17 +122,22 @@ impl FrontEnd {
 }
 
 impl HostCosts {
-    /// Today's vLLM, which prepares a pass while the last one runs. The costs of a request and of a
-    /// layer are from our batch jobs on an H200. Those under load are fitted to published times, by the
+    /// Today's vLLM, which prepares a pass while the last one runs. The costs of a request, a layer
+    /// and a batch job are from our own jobs. Those under load are fitted to published times, by the
     /// test `serving` of the crate `foresight-validation`.
     pub const VLLM: Self = Self {
         request_ns: 5e3,
-        streaming_ns: 5.5e3,
+        batch: BatchCosts {
+            admission_ns: 0.2e6,
+            step_ns: 2.5e6,
+            step_request_ns: 37e3,
+        },
+        streaming_ns: 6.1e3,
         prompt_layer_ns: 0.4e6,
         front_end: FrontEnd {
-            request_ns: 3.1e6,
-            token_ns: 7.6e3,
-            passes: 4.0,
+            request_ns: 4.8e6,
+            token_ns: 7e3,
+            passes: 3.9,
         },
         ..Self::HIDDEN
     };
@@ -127,6 +154,7 @@ impl HostCosts {
     pub const HIDDEN: Self = Self {
         pass_ns: 0.0,
         request_ns: 0.0,
+        batch: BatchCosts::NONE,
         cached_token_ns: 0.0,
         prompt_layer_ns: 0.0,
         streaming_ns: 0.0,

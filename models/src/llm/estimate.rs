@@ -2,7 +2,7 @@
 
 use super::library::{OPERATORS, Operator, Rate, Rates};
 use super::pass::{Pass, Stretch};
-use super::{Decoder, Engine, Latency, LlmError, Schedule, Traffic};
+use super::{BatchCosts, Decoder, Engine, Latency, LlmError, Schedule, Traffic};
 use crate::model::Prediction;
 
 /// The predicted times of a job. None of them is measured.
@@ -153,6 +153,7 @@ impl Schedule {
         let mut engine = *engine;
         if traffic.is_load() {
             engine.host.request_ns += engine.host.streaming_ns;
+            engine.host.batch = BatchCosts::NONE;
         }
         let engine = &engine;
         let pass_ns = |pass: &Pass| pass.time(decoder, engine, rates).total_ns();

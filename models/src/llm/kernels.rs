@@ -10,8 +10,8 @@ use super::{DataType, Decoder, Layout};
 
 /// `mma` takes 16 rows at a time.
 const MMA_ROWS: f64 = 16.0;
-/// Scales keep narrow weights from streaming at DRAM's speed.
-const NARROW_STREAM_SLOWDOWN: f64 = 1.08;
+/// Scales keep narrow weights from streaming as fast as wide ones.
+const NARROW_STREAM_SLOWDOWN: f64 = 1.03;
 /// The traffic for each input of a GEMM in a narrow type: it is read for its scale, read again, and
 /// written narrow.
 const NARROWING_BYTES: f64 = 5.0;
@@ -23,7 +23,7 @@ const POPULARITY_SHAPE: f64 = 0.6;
 /// The empty rows in an expert's last tile, on average. Tiles shrink where experts have fewer.
 const EXPERT_PADDING_ROWS: f64 = 32.0;
 /// A grouped GEMM gathers its rows and has short loops, so it computes and streams more slowly.
-const GROUPED_SLOWDOWNS: [f64; 2] = [1.9, 1.2];
+const GROUPED_SLOWDOWNS: [f64; 2] = [1.9, 1.15];
 /// The share of the softmax's exponentials that attention's GEMMs do not hide.
 const EXPOSED_SOFTMAX: f64 = 0.75;
 /// What a query costs beyond its keys, counted in keys. In a prompt it is the masked half of the
@@ -103,8 +103,7 @@ impl<'a> Kernels<'a> {
     ) {
         let padded = ((rows / MMA_ROWS).ceil() * MMA_ROWS).max(rows + padding);
         let weights = count * inputs * outputs;
-        let is_widened = kind != DataType::Bf16 && self.decoder.precision.is_weight_only;
-        let speed = kind.speed(&self.rates.parameters).filter(|_| !is_widened);
+        let speed = self.decoder.precision.speed(kind, &self.rates.parameters);
         let flops = 2.0 * padded * weights * computing / speed.unwrap_or(1.0);
         let mut compute_ns = self.time_ns(Operator::Gemm, flops);
         let mut weight_bytes = weights * kind.bytes() * streaming;

@@ -22,7 +22,7 @@ mod traffic;
 
 pub use alone::Alone;
 pub use decoder::Decoder;
-pub use engine::{Engine, FrontEnd, HostCosts};
+pub use engine::{BatchCosts, Engine, FrontEnd, HostCosts};
 pub use estimate::{Estimate, Phase};
 pub use latency::{Distribution, Latency};
 pub use layout::Layout;

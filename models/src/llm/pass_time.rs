@@ -5,20 +5,20 @@ use super::kernels::Kernels;
 use super::layout::Link;
 use super::library::{OPERATORS, Rates};
 use super::pass::Pass;
-use super::{Decoder, Engine};
+use super::{DataType, Decoder, Engine};
 
 /// Four GEMMs, two norms, the rotary embedding, the KV store, the activation, and attention
-/// with the kernel that joins its splits.
+/// with the kernel that joins its splits. vLLM compiles norms of queries and keys into the rotary embedding's.
 const KERNELS_PER_LAYER: f64 = 11.0;
 /// What experts add: the router, its choice, the sorting of tokens and the sum of their results.
 pub(super) const ROUTING_KERNELS: f64 = 4.0;
+/// What GEMMs in a narrow type add, to narrow attention's output. vLLM narrows the others as it makes them.
+const NARROWING_KERNELS: f64 = 1.0;
 /// What latent attention adds: two norms, and the GEMMs that expand its queries and results.
 const LATENT_KERNELS: f64 = 5.0;
-/// A norm of the queries, and one of the keys.
-const HEAD_NORM_KERNELS: f64 = 2.0;
 /// What a kernel in a CUDA graph takes beyond its start-up and its streaming: a gap of 0.5 µs, and
 /// the filling and draining of its pipeline. It matches this project's Llama-3-8B decode steps.
-const GRAPH_GAP_NS: f64 = 2200.0;
+const GRAPH_GAP_NS: f64 = 2000.0;
 
 pub(super) fn start_up_ns(kernels: f64, rates: &Rates) -> f64 {
     kernels * (rates.parameters.launch_overhead_ns + GRAPH_GAP_NS)
@@ -49,9 +49,12 @@ impl Pass {
     pub(super) fn time(&self, decoder: &Decoder, engine: &Engine, rates: &Rates) -> PassTime {
         let (layout, host, layers) = (engine.layout, &engine.host, f64::from(decoder.layers));
         let own = self.split(layout.copies());
+        let dense = decoder.precision.dense;
+        let is_narrow =
+            dense != DataType::Bf16 && decoder.precision.speed(dense, &rates.parameters).is_some();
         let layer_kernels = KERNELS_PER_LAYER
             + decoder.latent.map_or(0.0, |_| LATENT_KERNELS)
-            + f64::from(decoder.has_head_norms) * HEAD_NORM_KERNELS;
+            + f64::from(is_narrow) * NARROWING_KERNELS;
         let expert_layers = decoder.experts.map_or(0, |experts| experts.layers);
         let kernels = layers * layer_kernels + f64::from(expert_layers) * ROUTING_KERNELS;
 
@@ -70,13 +73,14 @@ impl Pass {
             host_ns: 0.0,
         };
         let launching_ns = if self.is_decode() {
-            0.0
+            host.batch.step_ns + own.requests() * host.batch.step_request_ns
         } else {
             layers * host.prompt_layer_ns
         };
         time.host_ns = (launching_ns - time.total_ns()).max(0.0)
             + host.pass_ns
             + self.requests() * host.request_ns
+            + self.prompts_ended * host.batch.admission_ns
             + self.decode_attended * host.cached_token_ns;
         time
     }

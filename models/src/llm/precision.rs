@@ -77,6 +77,12 @@ pub struct Precision {
 }
 
 impl Precision {
+    /// The tensor cores' rate for weights of `kind` over that for 16 bits, unless they are widened.
+    pub(super) fn speed(&self, kind: DataType, p: &Parameters) -> Option<f64> {
+        kind.speed(p)
+            .filter(|_| kind == DataType::Bf16 || !self.is_weight_only)
+    }
+
     /// Stores the weights as `kind`. A checkpoint that spares its attention keeps to that.
     pub fn set_weights(&mut self, kind: DataType) {
         if self.dense == self.experts {

@@ -18,7 +18,8 @@ const SLOW_LAUNCH_NS: f64 = 20e3;
 struct Call {
     span: Span,
     is_graph: bool,
-    operations: usize,
+    /// The place of the latest operation that it started.
+    latest: Option<usize>,
 }
 
 /// A kernel, copy or fill as a profiler gives it.
@@ -65,7 +66,7 @@ impl Builder {
             let call = Call {
                 span,
                 is_graph: name.contains("GraphLaunch"),
-                operations: 0,
+                latest: None,
             };
             self.calls.extend(correlation.map(|id| (id, call)));
         }
@@ -135,6 +136,8 @@ impl Builder {
             stream: *self.streams.entry(event.stream).or_insert(streams),
             span: event.span,
             call: None,
+            is_in_graph: false,
+            ends_call: true,
         };
         self.devices.extend(event.device);
         self.operations.push((operation, event.correlation));
@@ -167,29 +170,31 @@ impl Builder {
             .iter()
             .map(|(operation, _)| operation.span.start_ns)
             .collect();
-        for (index, (operation, id)) in self.operations.iter_mut().enumerate() {
+        for index in 0..self.operations.len() {
+            let (operation, id) = &mut self.operations[index];
             let call = id.and_then(|id| self.calls.get_mut(&id));
             let issued_ns = call
                 .as_ref()
                 .map_or(operation.span.start_ns, |call| call.span.start_ns);
             // A mark holds until the next, since an engine samples outside the annotation of its step.
             let marks = &self.marks[..self.marks.partition_point(|(ns, _)| *ns <= issued_ns)];
-            let unmarked = if call.as_ref().is_some_and(|call| call.is_graph) {
+            operation.is_in_graph = call.as_ref().is_some_and(|call| call.is_graph);
+            let unmarked = if operation.is_in_graph {
                 Phase::Graphs
             } else {
                 Phase::Eager
             };
             operation.phase = marks.last().map_or(unmarked, |(_, phase)| *phase);
             let Some(call) = call else { continue };
-            call.operations += 1;
-            if call.operations > 1 {
+            if let Some(earlier) = call.latest.replace(index) {
+                self.operations[earlier].0.ends_call = false;
                 continue;
             }
             let is_copy = self.listed_kinds[operation.kind].class == Class::Copies;
             let queued = index.saturating_sub(starts.partition_point(|ns| *ns < issued_ns));
             let is_held_up = queued >= DEEP_QUEUE && call.span.duration_ns() > SLOW_LAUNCH_NS;
             let is_awaited = is_copy && !call.is_graph && operation.span.end_ns <= call.span.end_ns;
-            if is_held_up || is_awaited {
+            if !call.is_graph && (is_held_up || is_awaited) {
                 self.waits.push(call.span);
             }
             // A copy that its own call waits for was issued as that began.
@@ -215,6 +220,7 @@ impl Builder {
                 .find(|(id, _)| *id == device)
                 .map(|(_, name)| name),
             memory_bytes: self.memory_bytes,
+            untraced_ns: None,
             kinds: self.listed_kinds,
             operations,
             waits: self.waits,

@@ -1,6 +1,7 @@
 //! What each operation of a run waited for, and the run played again with other durations.
 
 use super::breakdown::{Breakdown, Piece};
+use super::waits::{self, Host, Wait};
 use super::{Operation, Span, Timeline};
 
 /// From the return of a launch to the start of its kernel on an idle GPU, at most.
@@ -10,6 +11,10 @@ const LAUNCH_LATENCY_NS: f64 = 5e3;
 const QUEUED_GAP_NS: f64 = 2e3;
 /// Bounds the search for an operation's predecessor among those that ran beside it.
 const MAX_SIDE_BY_SIDE: usize = 128;
+
+/// Where the host hardly matters, noise in the kernels' times would otherwise make it any speed.
+const LEAST_HOST_PACE: f64 = 0.25;
+const PACE_BISECTIONS: usize = 8;
 
 /// An operation starts as soon as its stream, the operation before it and the host allow.
 #[derive(Debug, Clone, Copy)]
@@ -22,23 +27,50 @@ pub(super) struct Step {
     issued: Option<(f64, usize)>,
 }
 
-/// A call that returned `lag_ns` after both it had begun and an operation had ended.
+/// What a profiler adds to the run that it traces.
 #[derive(Debug, Clone, Copy)]
-struct Wait {
-    span: Span,
-    operation: Option<usize>,
-    lag_ns: f64,
+pub(super) struct Tracing {
+    /// A graph's launch would have taken the host no longer than this. Traced, it takes longer
+    /// with each node.
+    graph_launch_ns: f64,
+    /// The GPU's time to write down an operation of a graph.
+    node_ns: f64,
+}
+
+impl Tracing {
+    pub(super) const FREE: Self = Self {
+        graph_launch_ns: f64::INFINITY,
+        node_ns: 0.0,
+    };
+    /// From `scripts/unitsight/tracing_cost.py` on an H100. Every profiler that we read uses CUPTI.
+    const CUPTI: Self = Self {
+        graph_launch_ns: 12e3,
+        node_ns: 160.0,
+    };
+
+    /// The part of the call of `operation` that tracing took.
+    fn of_call(self, operation: &Operation) -> Option<Span> {
+        let call = operation.call.filter(|_| operation.is_in_graph)?;
+        let start_ns = call.start_ns + self.graph_launch_ns;
+        (start_ns < call.end_ns).then_some(Span { start_ns, ..call })
+    }
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Dependencies {
     pub steps: Vec<Step>,
+    /// In the order in which they end.
     waits: Vec<Wait>,
     start_ns: f64,
+    /// Whether the run begins with a wait, as timed code does. Then it also ends with its last.
+    is_between_waits: bool,
+    /// The factor on the time of the host's own work.
+    host_pace: f64,
 }
 
 impl Dependencies {
-    pub(super) fn of(timeline: &Timeline) -> Self {
+    /// Of the run as it would have been without `tracing`.
+    pub(super) fn of(timeline: &Timeline, tracing: Tracing) -> Self {
         let operations = &timeline.operations;
         // A kernel may be started early, and then waits inside for the one before it.
         let mut streams_ns = vec![f64::NEG_INFINITY; streams(operations)];
@@ -57,15 +89,20 @@ impl Dependencies {
         by_end.sort_by(|&a, &b| end_ns(a).total_cmp(&end_ns(b)));
         let ended = |ns: f64| &by_end[..by_end.partition_point(|&index| end_ns(index) <= ns)];
 
-        let wait = |&span: &Span| {
-            let operation = ended(span.end_ns).last().copied();
-            let ready_ns = operation.map_or(span.start_ns, end_ns).max(span.start_ns);
-            Wait {
-                span,
-                operation,
-                lag_ns: span.end_ns - ready_ns,
-            }
-        };
+        let mut awaitable = by_end.clone();
+        awaitable.retain(|&index| operations[index].ends_call);
+        let mut waits = waits::of(timeline, |ns| {
+            let last = awaitable[..awaitable.partition_point(|&one| end_ns(one) <= ns)].last();
+            last.map(|&index| (index, end_ns(index)))
+        });
+        let spared = operations.iter().filter_map(|one| tracing.of_call(one));
+        waits.extend(spared.map(|span| Wait {
+            span,
+            operation: None,
+            lag_ns: 0.0,
+        }));
+        waits.sort_by(|a, b| a.span.end_ns.total_cmp(&b.span.end_ns));
+
         let step = |(index, operation): (usize, &Operation)| {
             let start_ns = spans[index].start_ns;
             let nearest = ended(start_ns).iter().rev().take(MAX_SIDE_BY_SIDE);
@@ -83,21 +120,24 @@ impl Dependencies {
                 f64::INFINITY
             });
             let issued = |call: Span| {
-                let waits = timeline.waits.partition_point(|wait| {
-                    wait.end_ns <= call.start_ns.min(operation.span.start_ns)
-                });
-                (
-                    if is_late {
-                        start_ns
-                    } else {
-                        call.end_ns + LAUNCH_LATENCY_NS
-                    },
-                    waits,
-                )
+                let called_ns = call.start_ns.min(operation.span.start_ns);
+                let issued_ns = match tracing.of_call(operation) {
+                    Some(spared) => spared.start_ns + LAUNCH_LATENCY_NS,
+                    None if is_late => start_ns,
+                    None => call.end_ns + LAUNCH_LATENCY_NS,
+                };
+                let before = waits.partition_point(|wait| wait.span.end_ns <= called_ns);
+                (issued_ns, before)
+            };
+            // What tracing adds comes out of the gap, as far as that goes.
+            let added_ns = if operation.is_in_graph && before.is_some() {
+                tracing.node_ns
+            } else {
+                0.0
             };
             Step {
-                duration_ns: spans[index].duration_ns(),
-                after: before.map(|before| (before, gap_ns)),
+                duration_ns: (spans[index].duration_ns() - (added_ns - gap_ns).max(0.0)).max(0.0),
+                after: before.map(|before| (before, (gap_ns - added_ns).max(0.0))),
                 issued: call.map(issued),
             }
         };
@@ -108,11 +148,37 @@ impl Dependencies {
                 .start_ns
                 .min(operation.span.start_ns)
         };
+        let launched_ns = operations.first().map_or(0.0, begun_ns);
+        let first_wait = (timeline.waits.first()).filter(|wait| wait.end_ns < launched_ns);
         Self {
             steps: operations.iter().enumerate().map(step).collect(),
-            waits: timeline.waits.iter().map(wait).collect(),
-            start_ns: operations.first().map_or(0.0, begun_ns),
+            waits,
+            start_ns: first_wait.map_or(launched_ns, |wait| wait.end_ns),
+            is_between_waits: first_wait.is_some(),
+            host_pace: 1.0,
         }
+    }
+
+    /// Of the run as it is with no profiler. Tracing also slows the host by an unknown factor, which
+    /// only the time of an untraced run can tell.
+    pub(super) fn untraced(timeline: &Timeline) -> Self {
+        let mut run = Self::of(timeline, Tracing::CUPTI);
+        let Some(untraced_ns) = timeline.untraced_ns else {
+            return run;
+        };
+        let (mut least, mut most) = (LEAST_HOST_PACE, 1.0);
+        for _ in 0..PACE_BISECTIONS {
+            run.host_pace = f64::midpoint(least, most);
+            match run.play_as_it_is(timeline).total().time_ns() < untraced_ns {
+                true => least = run.host_pace,
+                false => most = run.host_pace,
+            }
+        }
+        run
+    }
+
+    pub(super) fn play_as_it_is(&self, timeline: &Timeline) -> Breakdown {
+        self.play(timeline, |_, duration_ns| Piece::fixed(duration_ns))
     }
 
     /// `time` is given each operation's index and recorded duration. The host's own work takes as
@@ -125,21 +191,11 @@ impl Dependencies {
         let mut breakdown = Breakdown::default();
         let mut ends_ns = Vec::with_capacity(self.steps.len());
         let mut streams_ns = vec![f64::NEG_INFINITY; streams(&timeline.operations)];
-        // How far the host is behind the record after each of its waits.
-        let mut delays_ns = vec![0.0];
+        let mut host = Host::new(&self.waits, self.start_ns, self.host_pace);
         let mut busy_until_ns = self.start_ns;
         for (index, (step, operation)) in self.steps.iter().zip(&timeline.operations).enumerate() {
-            let issued_ns = step.issued.map_or(f64::NEG_INFINITY, |(ns, waits)| {
-                for wait in self.waits.iter().take(waits).skip(delays_ns.len() - 1) {
-                    let begun_ns = wait.span.start_ns + delays_ns[delays_ns.len() - 1];
-                    let ended_ns = wait
-                        .operation
-                        .and_then(|awaited| ends_ns.get(awaited).copied());
-                    delays_ns.push(
-                        begun_ns.max(ended_ns.unwrap_or(begun_ns)) + wait.lag_ns - wait.span.end_ns,
-                    );
-                }
-                ns + delays_ns[waits]
+            let issued_ns = (step.issued).map_or(f64::NEG_INFINITY, |(ns, waits)| {
+                host.reaches_ns(ns, waits, &ends_ns)
             });
             let queued_ns = (step.after.map_or(f64::NEG_INFINITY, |(before, gap_ns)| {
                 ends_ns[before] + gap_ns
@@ -157,6 +213,11 @@ impl Dependencies {
             busy_until_ns = busy_until_ns.max(end_ns);
             streams_ns[operation.stream] = end_ns;
             ends_ns.push(end_ns);
+        }
+        let last = self.waits.last().filter(|_| self.is_between_waits);
+        if let Some((wait, operation)) = last.zip(timeline.operations.last()) {
+            let end_ns = host.reaches_ns(wait.span.end_ns, self.waits.len(), &ends_ns);
+            breakdown.0[operation.phase as usize].host_ns += (end_ns - busy_until_ns).max(0.0);
         }
         breakdown
     }

@@ -36,6 +36,7 @@ pub(super) struct Entry<'a> {
 
 struct Candidate<'a> {
     profiled: Profiled<'a>,
+    class: Class,
     work: Work,
 }
 
@@ -43,16 +44,18 @@ impl Timeline {
     /// Gives each kernel the profile of the same function and shape whose duration is nearest to
     /// its own, or failing that the nearest of any shape. Incomplete profiles are passed over.
     pub fn join<'a>(&'a self, profiles: impl IntoIterator<Item = Profiled<'a>>) -> Joined<'a> {
-        let complete = |profiled| {
+        let complete = |profiled: Profiled<'a>| {
             Some(Candidate {
                 profiled,
+                class: Class::of_kernel(&profiled.launch.kernel),
                 work: Work::of(profiled).ok()?,
             })
         };
         let candidates: Vec<_> = profiles.into_iter().filter_map(complete).collect();
         let choices = self.choices(&candidates);
-        let dependencies = Dependencies::of(self);
-        // Each profile that is used, with its place, its uses and their summed time.
+        let dependencies = Dependencies::untraced(self);
+        // Each profile that is used, with its place, and the count and summed time of the uses that
+        // do its work: a persistent kernel has one shape for GEMMs of any size.
         let mut used = BTreeMap::<usize, (usize, f64, f64)>::new();
         let mut uses = Vec::with_capacity(self.operations.len());
         for (operation, step) in self.operations.iter().zip(&dependencies.steps) {
@@ -70,7 +73,9 @@ impl Timeline {
                     .min_by(|a, b| distance(a).total_cmp(&distance(b)))
                     .map(|&index| {
                         let (place, count, sum_ns) = used.entry(index).or_insert((next, 0.0, 0.0));
-                        (*count, *sum_ns) = (*count + 1.0, *sum_ns + step.duration_ns);
+                        if distance(&index) < MAX_THROTTLE.ln() {
+                            (*count, *sum_ns) = (*count + 1.0, *sum_ns + step.duration_ns);
+                        }
                         *place
                     }),
             );
@@ -101,12 +106,16 @@ impl Timeline {
             let named = (kind.class != Class::Copies)
                 .then(|| by_function.get(&names::function(&kind.name)));
             let mut choices = named.flatten().cloned().unwrap_or_default();
+            // CUTLASS gives its GEMMs and its attention one function, `device_kernel`.
+            let has_class = |&index: &usize| candidates[index].class == kind.class;
             let has_shape = |&index: &usize| {
                 let work = &candidates[index].work;
                 kind.shape == Some((work.blocks as u64, work.block.threads.into()))
             };
-            if choices.iter().any(has_shape) {
-                choices.retain(has_shape);
+            for is_alike in [&has_class as &dyn Fn(&usize) -> bool, &has_shape] {
+                if choices.iter().any(is_alike) {
+                    choices.retain(is_alike);
+                }
             }
             choices.sort_by(|&a, &b| {
                 candidates[a]

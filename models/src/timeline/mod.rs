@@ -12,6 +12,7 @@ mod dependencies;
 mod join;
 mod names;
 mod phases;
+mod waits;
 
 pub use breakdown::{Breakdown, Spent};
 pub use builder::{Builder, GpuEvent};
@@ -26,6 +27,8 @@ pub struct Timeline {
     device_name: Option<String>,
     /// The most device memory that the run held; 0 if the trace does not say.
     memory_bytes: f64,
+    /// How long the same run took with no profiler.
+    untraced_ns: Option<f64>,
     kinds: Vec<Kind>,
     /// In the order in which they started.
     operations: Vec<Operation>,
@@ -51,6 +54,9 @@ struct Operation {
     span: Span,
     /// The host's call that started it. Of a graph's operations, only the first has one.
     call: Option<Span>,
+    is_in_graph: bool,
+    /// Whether its call started none after it. Only such an operation can be waited for.
+    ends_call: bool,
 }
 
 /// A stretch of time, counted from any one moment.
@@ -76,8 +82,17 @@ impl Timeline {
 
     /// Where the time went in the run that was recorded.
     pub fn measured(&self) -> Breakdown {
-        dependencies::Dependencies::of(self)
-            .play(self, |_, duration_ns| breakdown::Piece::fixed(duration_ns))
+        dependencies::Dependencies::of(self, dependencies::Tracing::FREE).play_as_it_is(self)
+    }
+
+    /// With the time that the same run took on the same card with no profiler. Predictions then
+    /// have the host work as much faster as that shows it to be.
+    #[must_use]
+    pub fn with_untraced_ns(self, untraced_ns: Option<f64>) -> Self {
+        Self {
+            untraced_ns,
+            ..self
+        }
     }
 }
 

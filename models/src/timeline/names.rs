@@ -90,9 +90,17 @@ impl Class {
             ),
             (
                 Class::Gemms,
-                &["gemm", "gemv", "nvjet", "splitkreduce", "matmul", "marlin"],
+                &[
+                    "gemm",
+                    "gemv",
+                    "nvjet",
+                    "splitkreduce",
+                    "matmul",
+                    "marlin",
+                    "fused_moe",
+                ],
             ),
-            (Class::Norms, &["norm"]),
+            (Class::Norms, &["norm", "rsqrt"]),
         ];
         let name = demangle(kernel).to_ascii_lowercase();
         let found = SIGNS

@@ -59,7 +59,8 @@ fn is_fitted(case: &Case) -> bool {
         [_, ..] if case.gpu.name != subject.source.name => true,
         _ => subject.size() != FULL_SIZE && subject.source.name == "h200",
     };
-    let is_further = subject.is_partition() || subject.set == "hecbench";
+    let is_further =
+        subject.is_partition() || (subject.set, &*subject.source.name) == ("hecbench", "h100");
     !is_repeat && NINE.contains(&&*case.gpu.name) && (case.role() == Role::Scored || is_further)
 }
 

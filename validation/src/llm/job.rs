@@ -19,7 +19,7 @@ pub(crate) const SET: &str = "llm";
 pub(crate) const RUNS_SET: &str = "llm-runs";
 
 /// The origin of the jobs that this project timed.
-const OUR_VLLM: &str = "vllm-h200";
+const OUR_VLLM: &str = "vllm";
 
 /// What a job is predicted from.
 #[derive(Debug, Clone, Copy)]
@@ -141,12 +141,8 @@ impl LlmCase<'_> {
         let (label, program, is_source) = match self.input {
             Input::Dimensions(job) => (&*job.label, &*job.model, false),
             Input::Timeline(run) => {
-                let program = run.workload.split('-').next().unwrap_or_default();
-                (
-                    "",
-                    program,
-                    run.gpu == runs::source().name && run.sm_count.is_none(),
-                )
+                let program = run.workload.rsplit_once('-').unwrap_or_default().0;
+                ("", program, run.is_on_source())
             }
         };
         CaseResult {

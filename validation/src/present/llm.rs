@@ -12,9 +12,9 @@ use crate::summary::llm::{Inference, JobErrors, RunErrors, Runs, configuration, 
 use crate::{CaseResult, FORESIGHT, Results, Validation};
 
 /// The paper's figure is from the abstract of arXiv 2611.13762.
-const RUNS_METHOD: &str = "Llama-3-8B with random weights, in this project's own PyTorch engine with CUDA graphs, and not in vLLM. Each \
-    job's timeline and profiles were taken on the H100, and are composed as `foresight predict --timeline` does. The truth is the \
-    job's time on the host's clock with no profiler attached: the median of three runs on a whole card, and one run on a partition. \
+const RUNS_METHOD: &str = "vLLM 0.20 with random weights. Each job's timeline and profiles were taken on the H200, and are composed as \
+    `foresight predict --timeline --untraced` does, with the job's time there. The truth is the job's time on the host's clock, \
+    untraced: the median of three runs, or one run on a partition of the H200. \
     These jobs count in no other figure and in no fit. The ForeSight paper (arXiv 2611.13762) reports 2.0% for vLLM: its figure, on its own jobs.";
 /// From the abstracts of arXiv 2611.13762 and arXiv 2601.14910.
 const INFERENCE_METHOD: &str = "Whole jobs, as `foresight llm` composes them from rescaled operator profiles. They count in no other \

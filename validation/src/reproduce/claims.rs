@@ -112,8 +112,8 @@ fn foresight(run: &Validation, study: DesignGain) -> Vec<Claim> {
             "vLLM end to end, from a profiled run",
             2.0,
             figures::whole_runs(run),
-            "The abstract names no model or GPU. Ours is not vLLM, but a PyTorch engine with CUDA graphs and Llama-3-8B's \
-             dimensions. It is profiled on the H100, and predicted for the H200 and for partitions.",
+            "The abstract names no model or GPU. Ours is vLLM 0.20 with Llama-3-8B in BF16 and FP8, and a mixture of experts. \
+             It is profiled and timed on the H200, and predicted for the H100 and for partitions.",
         ),
         paper.error(
             "vLLM end to end, from the model's dimensions",

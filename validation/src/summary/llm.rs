@@ -78,7 +78,7 @@ pub(crate) struct Runs {
     /// Over every case but those whose target is their source.
     pub(crate) overall: RunErrors,
     pub(crate) by_configuration: Vec<RunErrors>,
-    /// The source itself: what tracing and the noise between two runs add to every error.
+    /// The source itself: what is left of tracing and of the noise between runs, with the host's pace set there.
     pub(crate) own_source: Option<RunErrors>,
     pub(crate) cases: Vec<ComposedRun>,
 }

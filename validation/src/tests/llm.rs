@@ -2,12 +2,14 @@
 
 use std::sync::LazyLock;
 
-use foresight_models::gpu::catalog;
-use foresight_workloads::recorded::{MeasuredTime, inference, runs};
+use foresight_models::gpu::{Clocks, catalog};
+use foresight_models::model::Target;
+use foresight_workloads::recorded::{Config, MeasuredTime, inference, runs};
 
 use crate::change::{Rule, Verdict};
 use crate::merge::{Run, merge};
 use crate::outside::PredictionTable;
+use crate::stats::{error_percent, mean};
 use crate::{Outcome, Request, Results, Role, Roster, Selection, Validation, present};
 
 fn request(gpu: &str, pattern: &str) -> Request {
@@ -38,13 +40,54 @@ fn the_runs_are_predicted_no_worse_than_documented_and_the_source_stays_out_of_i
         &score.own_source.as_ref().unwrap().errors,
     );
     assert_eq!(overall.cases + own.cases, runs::measured().len());
-    assert!(overall.mape_percent <= 2.4, "{overall:?}");
+    assert!(overall.mape_percent <= 3.5, "{overall:?}");
 }
 
 #[test]
-fn on_its_source_a_run_takes_the_time_that_was_traced() {
+fn the_runs_are_predicted_worse_without_their_untraced_times() {
+    let model = foresight_models::registry::by_name(crate::FORESIGHT).unwrap();
+    let (mut whole, mut all) = (Vec::new(), Vec::new());
+    for own in runs::measured().iter().filter(|run| run.is_on_source()) {
+        let timeline = runs::timeline(&own.workload)
+            .unwrap()
+            .with_untraced_ns(None);
+        let joined = timeline.join(runs::launches(&own.workload));
+        let composer = joined.prepare(model, None).unwrap();
+        for run in
+            (runs::measured().iter()).filter(|run| run.workload == own.workload && *run != own)
+        {
+            let config = run.sm_count.map(Config::partition).unwrap_or_default();
+            let gpu = catalog::get(&run.gpu)
+                .unwrap()
+                .with(config.settings())
+                .unwrap();
+            let composed = composer.compose(&Target::new(&gpu, Clocks::Boost)).unwrap();
+            let error = error_percent(composed.total().time_ns(), run.total_ns).abs();
+            all.push(error);
+            whole.extend(run.sm_count.is_none().then_some(error));
+        }
+    }
+    let [whole, all] = [whole, all].map(|errors| mean(errors).unwrap());
+    println!("MAPE {all:.1}, and {whole:.1} on the whole H100");
+    let with = ALL.runs.as_ref().unwrap().overall.errors.mape_percent;
+    assert!(with < all && all < 6.0, "{with} {all}");
+}
+
+#[test]
+fn our_own_jobs_of_dense_models_in_bf16_are_predicted_within_the_goal() {
+    let own = ALL.results.place(crate::FORESIGHT).unwrap();
+    let jobs = (ALL.results.llm_jobs.iter())
+        .filter(|job| job.origin() == "vllm" && !job.key.workload.ends_with("fp8"));
+    let mape = mean(jobs.map(|job| job.error_percent(own).unwrap().abs())).unwrap();
+    assert!(mape < 3.0, "{mape}");
+}
+
+#[test]
+fn on_its_source_a_runs_kernels_take_the_time_that_was_traced() {
     let own = (ALL.results.llm_jobs.iter()).filter(|job| job.role == Role::OwnSource);
-    let parts: Vec<_> = own.flat_map(|job| &job.parts).collect();
+    let mut parts: Vec<_> = own.flat_map(|job| &job.parts).collect();
+    // The others change with the host's pace.
+    parts.retain(|part| ["products", "attention", "norms"].contains(&part.name));
     assert!(!parts.is_empty());
     for part in parts {
         assert!((part.predicted_ns - part.truth_ns).abs() < 10.0, "{part:?}");

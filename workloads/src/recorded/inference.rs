@@ -5,29 +5,15 @@ use std::sync::LazyLock;
 
 use foresight_files::sheet::{Row, Sheet, SheetError};
 use foresight_models::llm::{Decoder, Layout, Library, Request, Traffic};
-use foresight_models::model::Profiled;
 
-use super::{files, profiles, runs};
+use super::{files, runs};
 
 /// The embedded profiles that stand in for a decoder's operators.
 pub fn library() -> &'static Library {
     static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
-        let find = |name: &str| match name.split_once('/') {
-            // A run's first launch of a kernel is that of its prefill.
-            Some((workload, kernel)) => {
-                runs::launches(workload).find(|profiled| profiled.launch.kernel == kernel)
-            }
-            None => profiles().iter().find_map(|recorded| {
-                let launch = recorded
-                    .profile
-                    .launches
-                    .iter()
-                    .find(|launch| launch.workload == name)?;
-                Some(Profiled {
-                    launch,
-                    source: &recorded.source,
-                })
-            }),
+        // A run's first launch of a kernel is that of its prefill.
+        let find = |workload: &str, kernel: &str| {
+            runs::launches(workload).find(|profiled| profiled.launch.kernel == kernel)
         };
         Library::new(find).expect("the tests build the library")
     });
@@ -115,7 +101,7 @@ fn count(row: &Row, column: &str) -> Result<u32, SheetError> {
 pub struct PublishedJob {
     /// A key of [`origins`](super::origins).
     pub origin: String,
-    /// Such as `Llama-3-8B`.
+    /// Such as `Llama-3-8B`, or `Llama-3-8B-fp8` if it was quantised.
     pub model: String,
     /// Its dimensions.
     pub decoder: Decoder,
@@ -175,10 +161,20 @@ fn job(row: &Row) -> Result<PublishedJob, SheetError> {
         label.extend((ways > 1).then(|| format!(" -{name}{ways}")));
     }
     let model = row.filled("model")?;
+    let mut decoder = decoder(model).ok_or_else(|| row.error("model", "there is no such model"))?;
+    let mut model = model.to_owned();
+    let dtype = row.text("dtype");
+    if !dtype.is_empty() {
+        let kind = dtype
+            .parse()
+            .map_err(|problem: String| row.error("dtype", problem))?;
+        decoder.precision.set_weights(kind);
+        model = format!("{model}-{dtype}");
+    }
     Ok(PublishedJob {
         origin: row.filled("origin")?.into(),
-        model: model.into(),
-        decoder: decoder(model).ok_or_else(|| row.error("model", "there is no such model"))?,
+        model,
+        decoder,
         gpu: row.filled("gpu")?.into(),
         layout,
         has_old_engine: row.text("engine") == "2024",

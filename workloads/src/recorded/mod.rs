@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `times/*.csv` | measured times, as [`write_times`] writes them |
 //! | `inference/` | published times of LLM jobs, with their models' dimensions and request lengths |
-//! | `inference/runs/` | whole runs of an LLM engine: timelines, profiles and measured times |
+//! | `inference/runs/` | whole runs of vLLM: timelines, profiles and measured times |
 //! | `origins.toml` | who measured them and how |
 //! | `published/accel-sim.csv` | the table behind the error that Accel-Sim's authors published |
 //! | `scan/GPU.csv` | times of the scan ladder beside CUB and a copy |

@@ -1,4 +1,4 @@
-//! Whole runs of an LLM engine: their timelines and profiles on the H100, and their times elsewhere.
+//! Whole runs of vLLM: their timelines and profiles on the H200, and their times elsewhere.
 
 use std::sync::LazyLock;
 
@@ -31,7 +31,7 @@ pub const PARTS: [&str; 9] = [
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct MeasuredRun {
-    /// Such as `llama-8x1024x32`.
+    /// Such as `Llama-3-8B-8x1024x32`.
     pub workload: String,
     /// A catalog name.
     pub gpu: String,
@@ -39,8 +39,15 @@ pub struct MeasuredRun {
     pub sm_count: Option<u32>,
     /// On the host's clock, with no profiler attached.
     pub total_ns: f64,
-    /// The time of each of [`PARTS`] in another run, which was traced.
+    /// The time of each of [`PARTS`] in another run, which was traced, less what tracing is known to add.
     pub parts_ns: [f64; PARTS.len()],
+}
+
+impl MeasuredRun {
+    /// Whether it is on the whole of the [`source`].
+    pub fn is_on_source(&self) -> bool {
+        self.gpu == source().name && self.sm_count.is_none()
+    }
 }
 
 fn file(name: &str) -> Option<&'static [u8]> {
@@ -51,7 +58,7 @@ fn file(name: &str) -> Option<&'static [u8]> {
 
 /// The card that the timelines and profiles were taken on.
 pub fn source() -> &'static Gpu {
-    catalog::get("h100").expect("it is in the catalog")
+    catalog::get("h200").expect("it is in the catalog")
 }
 
 /// Every embedded time of a run.
@@ -91,15 +98,17 @@ fn run(row: &Row) -> Result<MeasuredRun, SheetError> {
     })
 }
 
-/// A workload's timeline on the [`source`]. It is parsed at each call.
+/// A workload's timeline on the [`source`], with its untraced time there. It is parsed at each call.
 pub fn timeline(workload: &str) -> Option<Timeline> {
-    Some(Timeline::read(file(&format!("{workload}.json.gz"))?, workload).expect(EMBEDDED))
+    let timeline = Timeline::read(file(&format!("{workload}.json.xz"))?, workload).expect(EMBEDDED);
+    let own = (measured().iter()).find(|run| run.workload == workload && run.is_on_source());
+    Some(timeline.with_untraced_ns(own.map(|run| run.total_ns)))
 }
 
 /// The profiles of a workload's launches on the [`source`].
 pub fn launches<'a>(workload: &str) -> impl Iterator<Item = Profiled<'a>> {
     static PROFILE: LazyLock<Profile> = LazyLock::new(|| {
-        Profile::read(file("source.profile.gz").expect(EMBEDDED), FOLDER).expect(EMBEDDED)
+        Profile::read(file("source.profile.xz").expect(EMBEDDED), FOLDER).expect(EMBEDDED)
     });
     let own = PROFILE
         .launches

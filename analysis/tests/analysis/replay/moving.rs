@@ -12,7 +12,9 @@ use super::jobs::{Job, MS};
 
 fn profile() -> Profiled<'static> {
     let is_product = |profiled: &Profiled| profiled.launch.kernel.contains("nvjet");
-    runs::launches("llama-8x1024x32").find(is_product).unwrap()
+    runs::launches("Llama-3-8B-8x1024x32")
+        .find(is_product)
+        .unwrap()
 }
 
 fn moving_to(gpu: &'static str) -> Options<'static> {

@@ -31,6 +31,8 @@ const COLUMNS: [&str; 13] = [
     "note",
     "evidence",
 ];
+/// What an untraced run can take, as a share of the traced one.
+const UNTRACED_SHARES: std::ops::Range<f64> = 0.1..1.5;
 const PART_COLUMNS: [&str; 6] = ["gpu", "model", "phase", "part", "time_ns", "recorded_ns"];
 
 pub(super) fn run(
@@ -41,8 +43,20 @@ pub(super) fn run(
     args: &Args,
     format: Format,
 ) -> Outcome {
-    let timeline = open_timeline(path)?;
+    let timeline =
+        open_timeline(path)?.with_untraced_ns(args.untraced.map(|seconds| seconds * 1e9));
     let (joined, recorded) = (input.join(&timeline, path)?, timeline.measured());
+    let recorded_s = recorded.total().time_ns() / 1e9;
+    if let Some(seconds) = args
+        .untraced
+        .filter(|s| !UNTRACED_SHARES.contains(&(s / recorded_s)))
+    {
+        let problem = anyhow!(
+            "--untraced {seconds} is far from the {recorded_s:.3} s of {}: it is in seconds, and of the same run",
+            path.display()
+        );
+        return Err(problem.into());
+    }
     let columns: &[&str] = if args.explain {
         &PART_COLUMNS
     } else {

@@ -5,7 +5,7 @@ use std::fs;
 use super::H100;
 use crate::{Run, assert_near, folder, foresight, run, run_in};
 
-const LLAMA: &str = "$DATA/inference/runs/source.profile.gz --timeline $DATA/inference/runs/llama-1x1024x32.json.gz";
+const LLAMA: &str = "$DATA/inference/runs/source.profile.xz --timeline $DATA/inference/runs/Llama-3-8B-1x3584x32.json.xz";
 
 fn predict(options: &str) -> Run {
     run_in(
