@@ -1,5 +1,7 @@
 //! One launch's code, arguments and memory, before it and after it.
 
+use std::collections::BTreeSet;
+
 use super::spool::{Content, Spool};
 use super::walk::{Region, Scope, Variable, Walk, copy};
 use super::{MODULES, TEXTURES, lock};
@@ -44,7 +46,9 @@ impl Capture {
         let mut walk = Walk::new(scope, device, &arguments, &variables)?;
         let values = read_variables(&variables)?;
         walk.follow(&values);
-        let regions = walk.finish(gcc_stacks(&kernel, &arguments), spool)?;
+        let scratch = gcc_stacks(&kernel, &arguments)
+            .or_else(|| clang_partial_sums(&kernel, &arguments, &code.variables));
+        let regions = walk.finish(scratch, spool)?;
 
         let mut image = |bytes: Option<&[u8]>| {
             let added = bytes.map(|bytes| spool.add(settings.module as u64, bytes));
@@ -141,6 +145,22 @@ fn gcc_stacks(kernel: &str, arguments: &[Vec<u8>]) -> Option<u64> {
         [_, stacks, _] if kernel.contains("$_omp_fn$") => words(stacks).next(),
         _ => None,
     }
+}
+
+/// Since version 18, Clang's OpenMP kernels first take a pointer to two counters and the address of a
+/// buffer. A reduction leaves each team's part in that, so it differs with the number of teams.
+fn clang_partial_sums(
+    kernel: &str,
+    arguments: &[Vec<u8>],
+    variables: &BTreeSet<String>,
+) -> Option<u64> {
+    variables.get(&format!("{kernel}_kernel_environment"))?;
+    // It is all ones where there is no reduction.
+    let address = words(arguments.first()?).next()?;
+    inspect::allocation_at(address).filter(|&(start, _)| start == address)?;
+    let mut environment = [0; 16];
+    inspect::read(address, &mut environment).ok()?;
+    words(&environment[8..]).next()
 }
 
 /// The variables' values one after another, each padded to whole words.
