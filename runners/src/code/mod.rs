@@ -10,7 +10,7 @@ pub(crate) mod fat_binary;
 mod kept;
 mod launches;
 mod names;
-mod ptx;
+pub(crate) mod ptx;
 mod sass;
 mod targets;
 #[cfg(test)]
@@ -93,11 +93,12 @@ pub(crate) fn limited(
     architecture: ComputeCapability,
     limits: &[Option<u32>],
 ) -> BTreeMap<Option<u32>, Code> {
-    let text = ptx::cut_out(
-        String::from_utf8_lossy(module).trim_end_matches('\0'),
-        kernel,
-    );
-    let compile = |&limit: &_| Some((limit, ptx::compile(&text, architecture, limit).ok()?));
+    let own = ptx::cut_out(&String::from_utf8_lossy(module), kernel);
+    let unbounded = ptx::without_bounds(&own);
+    let compile = |&limit: &Option<u32>| {
+        let text = limit.map_or(&own, |_| &unbounded);
+        Some((limit, ptx::compile(text, architecture, limit).ok()?))
+    };
     limits.par_iter().filter_map(compile).collect()
 }
 

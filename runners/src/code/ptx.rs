@@ -19,7 +19,7 @@ pub(super) fn entries(module: &str) -> impl Iterator<Item = &str> {
 }
 
 /// `module` without its other kernels, and without what only a debugger reads.
-pub(super) fn cut_out(module: &str, kernel: &str) -> String {
+pub(crate) fn cut_out(module: &str, kernel: &str) -> String {
     let mut kept = String::new();
     // In a block that is left out: the braces that are open, once one has been.
     let mut skipping: Option<Option<usize>> = None;
@@ -45,6 +45,22 @@ pub(super) fn cut_out(module: &str, kernel: &str) -> String {
         }
     }
     kept
+}
+
+/// A kernel that has been [cut out](cut_out), without the launch bounds that would overrule a limit on
+/// its registers.
+pub(crate) fn without_bounds(ptx: &str) -> String {
+    const BOUNDS: [&str; 3] = [".maxntid", ".minnctapersm", ".maxnreg"];
+    let is_bound =
+        |line: &&str| BOUNDS.iter().any(|word| line.starts_with(word)) && !line.contains('{');
+    let kept = ptx.lines().filter(|line| !is_bound(line));
+    kept.flat_map(|line| [line, "\n"]).collect()
+}
+
+/// Whether `ptx` does more than declare `name`.
+pub(crate) fn uses(ptx: &str, name: &str) -> bool {
+    let words = ptx.split(|c: char| !(c.is_ascii_alphanumeric() || "_$%".contains(c)));
+    words.filter(|word| *word == name).count() > 1
 }
 
 /// Compiles a kernel that has been [cut out](cut_out), whatever target it names: the PTX of one

@@ -228,3 +228,14 @@ fn spills_are_read_and_a_cubin_cut_short_has_its_whole_code_or_none() {
         assert!(found.iter().all(|kernel| kernel.code == [spilling.clone()]));
     }
 }
+
+#[test]
+fn a_kernel_is_freed_of_its_bounds_and_does_not_use_another_kernels_variables() {
+    let module = ".global .u32 mine;\n.global .u32 mine_not;\n\
+        .entry other()\n{\nst.global.u32 [mine_not], 1;\n}\n\
+        .entry bounded()\n.maxntid 64, 1, 1\n.minnctapersm 8\n{\nst.global.u32 [mine+0], 1;\n}";
+    let own = super::ptx::without_bounds(&super::ptx::cut_out(module, "bounded"));
+    assert!(own.contains(".entry bounded()\n{\n"), "{own}");
+    let uses = |name| super::ptx::uses(&own, name);
+    assert!(uses("mine") && !uses("mine_not"));
+}

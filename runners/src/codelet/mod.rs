@@ -24,7 +24,7 @@ use foresight_models::gpu::ComputeCapability;
 use foresight_models::profile::Code;
 use rayon::prelude::*;
 
-use crate::code::{self, fat_binary};
+use crate::code::{self, fat_binary, ptx};
 
 pub use comparison::{Comparison, Float, Tolerance};
 pub use error::Error;
@@ -104,6 +104,19 @@ impl Codelet {
         !self.manifest.variables.is_empty()
     }
 
+    /// Whether its kernel may use a variable that the program can change, which a second build of its
+    /// module would not share.
+    pub fn shares_variables(&self) -> bool {
+        /// How the compiler names the tables of its mathematical functions, and strings.
+        const CONSTANTS: [&str; 3] = ["__cudart_", "$str", "__unnamed_"];
+        let own = self.own_ptx(self.manifest.card.compute_capability);
+        let own = own.ok().flatten();
+        let names = self.manifest.variables.iter().map(|one| &one.name);
+        names
+            .filter(|name| !CONSTANTS.iter().any(|start| name.starts_with(start)))
+            .any(|name| own.as_ref().is_none_or(|own| ptx::uses(own, name)))
+    }
+
     /// If not, any launch that writes nothing reproduces the recording.
     pub fn changes_memory(&self) -> bool {
         self.manifest
@@ -142,6 +155,14 @@ impl Codelet {
         let source = self.manifest.source.as_ref();
         let image = source.map(|source| self.read(source)).transpose()?;
         Ok(image.and_then(|image| fat_binary::ptx(&image, capability)))
+    }
+
+    /// The same without the module's other kernels, which would take long to compile.
+    fn own_ptx(&self, capability: ComputeCapability) -> Result<Option<String>, Error> {
+        let own = |module: Vec<u8>| {
+            ptx::cut_out(&String::from_utf8_lossy(&module), &self.launch().kernel)
+        };
+        Ok(self.ptx(capability)?.map(own))
     }
 
     fn read(&self, content: &Content) -> Result<Vec<u8>, Error> {

@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use foresight_cuda::foreign::Configuration;
-use foresight_cuda::{Context, Function, Module, Shape, Span, Stream};
+use foresight_cuda::{Context, CudaError, Function, Module, Shape, Span, Stream};
 use foresight_workloads::recorded::FULL_SIZE;
 use serde::{Deserialize, Serialize};
 
 use super::memory::{Memory, Support};
 use super::{Codelet, Comparison, Error, Tolerance, layout};
-use crate::bench::Timing;
+use crate::bench::{Sample, Timing, summarise};
+use crate::code::ptx;
 use crate::hardware::Partition;
+
+/// One launch of this length is as steady as the median of many short ones.
+const LONG_NS: f64 = 20e6;
 
 /// What to change in the recorded launch.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -45,6 +49,7 @@ pub struct Replayer {
     builds: BTreeMap<Option<u32>, Build>,
     cubins: BTreeMap<u32, Vec<u8>>,
     tolerance: Option<Tolerance>,
+    cut_off_ns: Option<f64>,
     stream: Stream,
     support: Rc<Support>,
 }
@@ -72,6 +77,7 @@ impl Replayer {
             builds: BTreeMap::new(),
             cubins: BTreeMap::new(),
             tolerance: codelet.tolerance(),
+            cut_off_ns: None,
             codelet,
             stream: support.bench.stream(None)?,
             support,
@@ -88,6 +94,11 @@ impl Replayer {
     /// It starts with the codelet's own. `None` asks for the same bytes.
     pub fn set_tolerance(&mut self, tolerance: Option<Tolerance>) {
         self.tolerance = tolerance;
+    }
+
+    /// A launch that is slower than this is of no interest, and is [timed](Self::time) only once.
+    pub fn set_cut_off_ns(&mut self, cut_off_ns: Option<f64>) {
+        self.cut_off_ns = cut_off_ns;
     }
 
     /// Later launches run there.
@@ -117,7 +128,8 @@ impl Replayer {
         Ok(self.memory.compare(self.tolerance)?)
     }
 
-    /// Times the launch from the recorded memory and cold caches, until the median is stable.
+    /// Times the launch from the recorded memory and cold caches, until the median is stable. One
+    /// of over 20 ms is made only once.
     ///
     /// # Errors
     /// As [`check`](Self::check), or [`Error::WrongOutput`] for its first launch or its last.
@@ -129,22 +141,40 @@ impl Replayer {
                 Err(Error::WrongOutput(found))
             }
         };
-        right(self.check(overrides)?)?;
-        let (timing, last) = self.sample(overrides)?;
-        right(last).map(|_| timing)
+        let (function, configuration) = self.prepare(overrides)?;
+        let (bench, cold) = (&self.support.bench, || self.cold(&function, &configuration));
+        let alone = |sample| Ok::<_, Error>(summarise(bench.timer_name()?, &[sample]));
+        let first = cold()?;
+        right(self.memory.compare(self.tolerance)?)?;
+        if first.time_ns > LONG_NS {
+            return alone(first);
+        }
+        // The first launch of a build may be slow for its own sake.
+        let second = cold()?;
+        let timing = match self.cut_off_ns {
+            Some(ns) if second.time_ns.min(first.time_ns) > ns => alone(second)?,
+            _ => bench.until_stable(cold)?,
+        };
+        right(self.memory.compare(self.tolerance)?).map(|_| timing)
     }
 
     /// The time, and how the last launch compared.
     pub(super) fn sample(&mut self, overrides: &Overrides) -> Result<(Timing, Comparison), Error> {
         let (function, configuration) = self.prepare(overrides)?;
-        let (bench, stream, memory) = (&self.support.bench, &self.stream, &self.memory);
-        let queue = || stream.launch_configured(&function, &configuration, &memory.arguments);
-        let cold = || bench.time_cold(stream, || memory.restore(), queue);
+        let cold = || self.cold(&function, &configuration);
         cold()?;
-        Ok((bench.until_stable(cold)?, memory.compare(self.tolerance)?))
+        let timing = self.support.bench.until_stable(cold)?;
+        Ok((timing, self.memory.compare(self.tolerance)?))
     }
 
-    /// The codelet's module for this card, compiled from its PTX with a register limit.
+    fn cold(&self, function: &Function, how: &Configuration) -> Result<Sample, CudaError> {
+        let (stream, memory) = (&self.stream, &self.memory);
+        let queue = || stream.launch_configured(function, how, &memory.arguments);
+        (self.support.bench).time_cold(stream, || memory.restore(), queue)
+    }
+
+    /// The codelet's kernel for this card, compiled from its PTX with a register limit in place of its
+    /// launch bounds.
     ///
     /// # Errors
     /// If it has no PTX for this card, or that does not compile.
@@ -153,15 +183,14 @@ impl Replayer {
             return Ok(cubin.clone());
         }
         let bench = &self.support.bench;
-        let ptx = self.codelet.ptx(bench.device().compute_capability)?;
+        let own = self.codelet.own_ptx(bench.device().compute_capability)?;
         let none = || {
             Error::Unsuitable(
                 "a register limit needs PTX, and the codelet has none for this card".into(),
             )
         };
-        let cubin = bench
-            .context
-            .compile_ptx(&ptx.ok_or_else(none)?, max_registers)?;
+        let text = ptx::without_bounds(&own.ok_or_else(none)?);
+        let cubin = bench.context.compile_ptx(text.as_bytes(), max_registers)?;
         Ok(self.cubins.entry(max_registers).or_insert(cubin).clone())
     }
 
@@ -198,17 +227,22 @@ impl Replayer {
             None => self.recorded_module()?,
         };
         let manifest = &self.codelet.manifest;
-        let variables = manifest.variables.iter().map(|variable| {
-            let found = module
-                .variable(&variable.name)
-                .filter(|span| span.bytes == variable.bytes);
-            found.ok_or_else(|| {
-                Error::Unsuitable(format!(
-                    "this build of the module lacks the variable `{}`",
-                    variable.name
-                ))
-            })
-        });
+        let variables = manifest
+            .variables
+            .iter()
+            .enumerate()
+            .map(|(index, variable)| {
+                // The compiler may drop what only the module's other kernels use.
+                let recorded = || Some(self.builds.get(&None)?.variables[index]);
+                let found = (module.variable(&variable.name).or_else(recorded))
+                    .filter(|span| span.bytes == variable.bytes);
+                found.ok_or_else(|| {
+                    Error::Unsuitable(format!(
+                        "this build of the module lacks the variable `{}`",
+                        variable.name
+                    ))
+                })
+            });
         let build = Build {
             variables: variables.collect::<Result<_, _>>()?,
             function: module.function(&manifest.launch.kernel)?,
