@@ -115,18 +115,19 @@ impl<'a> Search<'a> {
         batch: NonZeroUsize,
         mut evaluate: impl FnMut(&[usize]) -> Vec<Outcome>,
     ) {
-        let Ok(()) = self.try_run::<Infallible>(budget, batch, |batch| Ok(evaluate(batch)));
+        let Ok(()) = self.try_run::<Infallible>(budget, batch, false, |batch| Ok(evaluate(batch)));
     }
 
-    /// As [`run`](Self::run), until `evaluate` gives an error.
+    /// As [`run`](Self::run), until `evaluate` gives an error, which it means to if it `may_stop`.
     pub(super) fn try_run<E>(
         &mut self,
         budget: usize,
         batch: NonZeroUsize,
+        may_stop: bool,
         mut evaluate: impl FnMut(&[usize]) -> Result<Vec<Outcome>, E>,
     ) -> Result<(), E> {
         // A budget that covers the space leaves nothing to choose.
-        let is_exhaustive = budget >= self.space.size();
+        let is_exhaustive = budget >= self.space.size() && !may_stop;
         let mut untried = self.untried().collect::<Vec<_>>().into_iter();
         loop {
             let count = batch.get().min(budget.saturating_sub(self.trials.len()));

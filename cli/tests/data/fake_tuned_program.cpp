@@ -83,6 +83,16 @@ KERNEL(spreads) {
     for (int i = std::min(N, BLOCKS * THREADS) - 1; i > 0; i--) VALUES[i] += VALUES[i - 1];
     fake_ms = 1e-7f * BLOCKS * THREADS * (THREADS == 64 ? 0.5f : 1) * (fake_carve_out == 0 ? 0.8f : 1);
 }
+// Its later launches change nothing.
+KERNEL(repeats) {
+    for (int i = 0; i < std::min(N, BLOCKS * THREADS); i++) VALUES[i] = 2;
+    fake_ms = 1e-7f * BLOCKS * THREADS * (THREADS == 64 ? 0.5f : 1);
+}
+// It is right only in blocks of 256 threads.
+KERNEL(tiles) {
+    for (int i = 0; i < std::min(N, BLOCKS * THREADS); i++) VALUES[i] += THREADS;
+    fake_ms = 0.01f;
+}
 KERNEL(idles) { fake_ms = 1e-4f * THREADS; }
 // It is short, and as fast in any shape.
 KERNEL(brief) {

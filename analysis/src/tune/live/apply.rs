@@ -156,7 +156,7 @@ impl Shapes {
             }
             if let Some(limit) = to.max_registers.filter(|_| cubin.is_none()) {
                 warnings.push(format!(
-                    "{kernel} keeps its registers, since its module has variables: build it with __maxnreg__({limit})"
+                    "{kernel} keeps its registers, since it uses its module's variables: build it with __maxnreg__({limit})"
                 ));
             }
         }

@@ -87,6 +87,8 @@ pub(super) struct Evaluation {
     pub(super) subject: Subject,
     pub(super) rounds: usize,
     pub(super) retries_failure: bool,
+    /// A codelet's launch that is slower is timed only once.
+    pub(super) cut_off_ns: Option<f64>,
 }
 
 impl Evaluation {
@@ -115,6 +117,7 @@ impl Evaluation {
             subject,
             rounds: 1,
             retries_failure: false,
+            cut_off_ns: None,
         }
     }
 
@@ -125,6 +128,11 @@ impl Evaluation {
     /// Times each candidate so many times, in alternation.
     pub(super) fn in_rounds(self, rounds: usize) -> Self {
         Self { rounds, ..self }
+    }
+
+    pub(super) fn cut_off_at(self, ns: f64) -> Self {
+        let cut_off_ns = Some(ns).filter(|ns| ns.is_finite());
+        Self { cut_off_ns, ..self }
     }
 
     /// Runs again even if the journal says that it failed.

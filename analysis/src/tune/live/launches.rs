@@ -20,9 +20,12 @@ const THREADS: [u32; 15] = [
 ];
 const BLOCKS_PER_SM: [u64; 10] = [1, 2, 3, 4, 6, 8, 12, 16, 32, 64];
 const CARVE_OUT_PERCENTS: [u32; 3] = [0, 50, 100];
-/// The most registers that let an SM of 65,536 hold 64, 48, 40, 32, 24, 20, 16 and 12 warps.
-const REGISTER_STEPS: [u32; 8] = [32, 40, 48, 64, 80, 96, 128, 168];
-/// A probe has at most this fraction of the blocks or of the threads.
+/// The most registers that let an SM of 65,536 hold 64, 48, 40, 36, 32, 28, 24, 20, 16, 12 and 8 warps.
+const REGISTER_STEPS: [u32; 11] = [32, 40, 48, 56, 64, 72, 80, 96, 128, 168, 255];
+const REGISTERS_PER_BLOCK: u64 = 1 << 16;
+/// A thread's registers are allocated in these.
+const REGISTER_UNIT: u32 = 8;
+/// A probe has at most this fraction of the blocks.
 const PROBE_DIVISOR: u32 = 4;
 
 /// Values to search in place of the usual ones. Threads and blocks are along the first axis.
@@ -44,7 +47,7 @@ pub struct Choices {
 pub(super) struct Facts {
     pub original: LaunchSettings,
     pub max_threads: u32,
-    /// Its registers for each thread, if it has PTX to compile with fewer.
+    /// Its registers for each thread, if it has PTX to compile with another number.
     pub limitable_registers: Option<u32>,
     /// False for clusters, and for a launch that changes no memory and so cannot be checked.
     pub may_reshape: bool,
@@ -52,6 +55,8 @@ pub(super) struct Facts {
     /// Whether it does all its work with any number of blocks, and with any number of threads.
     pub loops_over_blocks: bool,
     pub loops_over_threads: bool,
+    /// The axes along which it is wrong when the same threads come in other blocks.
+    pub fixed_sides: [bool; 3],
 }
 
 impl Facts {
@@ -63,11 +68,25 @@ impl Facts {
         (self.may_reshape && x > 1).then_some(probe)
     }
 
-    /// The same with fewer threads.
+    /// The same with half the threads, since a launch on so few SMs is long already.
     pub(super) fn fewer_threads(&self, mut launch: LaunchSettings) -> Option<LaunchSettings> {
         let x = launch.block[0];
-        launch.block[0] = (x / PROBE_DIVISOR).max(THREADS_PER_WARP.min(x / 2));
+        launch.block[0] = x / 2;
         (self.may_reshape && x > 1).then_some(launch)
+    }
+
+    /// The original's threads in blocks that are half as long along `axis`, and twice as long.
+    pub(super) fn regrouped(&self, axis: usize) -> Vec<LaunchSettings> {
+        let side = self.original.block[axis];
+        let regrouped = |side| {
+            let (mut grid, mut block) = (self.original.grid.map(u64::from), self.original.block);
+            block[axis] = side;
+            let fits = side <= MAX_BLOCK[axis] && threads(block) <= self.max_threads.into();
+            (grid[axis], _) = (self.covering(axis, block)).filter(|&(_, exact)| exact && fits)?;
+            self.shaped(grid, block)
+        };
+        let sides = (self.may_reshape && side > 1).then_some([side / 2, side.saturating_mul(2)]);
+        sides.into_iter().flatten().filter_map(regrouped).collect()
     }
 
     /// Every candidate, the original among them.
@@ -76,9 +95,14 @@ impl Facts {
         let carve_outs = BTreeSet::from_iter(carve_outs.chain([self.original.carve_out_percent]));
         let mut limits = BTreeSet::from([None]);
         if let Some(registers) = self.limitable_registers {
-            // With under half of its registers a kernel does little but spill.
-            let steps = REGISTER_STEPS.into_iter();
-            let steps = steps.filter(|step| (registers / 2..registers).contains(step));
+            // With under half of its registers a kernel does little but spill. With more, it spills
+            // less than its launch bounds made it, or has more loads in flight.
+            let allocated = registers.next_multiple_of(REGISTER_UNIT);
+            let is_near = |step: &u32| {
+                (registers / 2..registers).contains(step)
+                    || (allocated + 1..=2 * allocated).contains(step)
+            };
+            let steps = REGISTER_STEPS.into_iter().filter(is_near);
             limits.extend(chosen(&choices.registers, steps).map(Some));
         }
         let mut all = BTreeSet::from([self.original]);
@@ -88,7 +112,11 @@ impl Facts {
                 .flat_map(|c| limits.iter().map(move |l| (c, l)))
             {
                 (candidate.carve_out_percent, candidate.max_registers) = (carve_out, limit);
-                all.insert(candidate);
+                let registers = limit.map_or(0, |most| most.next_multiple_of(REGISTER_UNIT));
+                let fits = u64::from(registers) * threads(candidate.block) <= REGISTERS_PER_BLOCK;
+                if fits || !choices.registers.is_empty() {
+                    all.insert(candidate);
+                }
             }
         }
         all.into_iter().collect()
@@ -116,7 +144,9 @@ impl Facts {
             0 if !choices.threads.is_empty() => {
                 BTreeSet::from_iter(choices.threads.iter().copied())
             }
-            1.. if original[axis] == 1 => BTreeSet::from([1]),
+            1.. if original[axis] == 1 || self.fixed_sides[axis] => {
+                BTreeSet::from([original[axis]])
+            }
             _ => {
                 let usual = THREADS
                     .into_iter()
@@ -154,7 +184,7 @@ impl Facts {
         };
         let keeps_threads = block[0] == self.original.block[0];
         let mut counts = Vec::new();
-        if is_exact || !choices.threads.is_empty() {
+        if is_exact && (keeps_threads || !self.fixed_sides[0]) || !choices.threads.is_empty() {
             counts.push(covering);
         }
         if self.loops_over_threads {
@@ -206,6 +236,7 @@ mod tests {
             sm_count: 132,
             loops_over_blocks: false,
             loops_over_threads: false,
+            fixed_sides: [false; 3],
         }
     }
 
@@ -258,11 +289,31 @@ mod tests {
         };
         assert_eq!(shapes(&facts, &choices), [(2, 1000), (7, 256)].into());
         let limits = |facts: &Facts| {
-            let candidates = facts.candidates(&choices).into_iter();
+            let candidates = facts.candidates(&Choices::default()).into_iter();
             BTreeSet::from_iter(candidates.filter_map(|one| one.max_registers))
         };
         assert_eq!(limits(&facts), [].into());
         facts.limitable_registers = Some(166);
-        assert_eq!(limits(&facts), [96, 128].into());
+        assert_eq!(limits(&facts), [96, 128, 255].into());
+        let too_many_threads = facts.candidates(&choices);
+        assert!(
+            too_many_threads
+                .iter()
+                .all(|one| one.max_registers.is_none())
+        );
+        facts.limitable_registers = Some(30);
+        assert_eq!(limits(&facts), [40, 48, 56, 64].into());
+    }
+
+    #[test]
+    fn a_side_that_cannot_be_regrouped_is_kept_and_the_others_vary() {
+        let mut facts = facts([6, 5, 1], [16, 16, 1]);
+        let probes = |axis| Vec::from_iter(facts.regrouped(axis).iter().map(|one| one.grid));
+        assert_eq!(probes(0), [[12, 5, 1], [3, 5, 1]]);
+        assert_eq!((probes(1), probes(2)), (vec![[6, 10, 1]], vec![]));
+        facts.fixed_sides[0] = true;
+        let candidates = facts.candidates(&Choices::default());
+        let blocks = BTreeSet::from_iter(candidates.iter().map(|one| one.block));
+        assert_eq!(blocks, [2, 4, 8, 16].map(|y| [16, y, 1]).into());
     }
 }

@@ -27,7 +27,7 @@ pub use evaluation::{Fault, LaunchSettings};
 pub use launches::Choices;
 pub use page::page;
 pub use program::{Step, Survey};
-pub use run::{Options, Tuned, Winner, tune_codelet, tune_source};
+pub use run::{Options, Tuned, Winner, tune_codelet, tune_source, tune_weighed};
 pub use shapes::Shapes;
 pub use task::TASK;
 pub use tuner::Tuner;

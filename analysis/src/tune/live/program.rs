@@ -23,6 +23,8 @@ const MAX_BYTES: u64 = 4 << 20;
 const CODELETS_FOLDER: &str = "codelets";
 /// A recording is here until it is whole.
 const DRAFT_FOLDER: &str = "codelets.part";
+/// Within that, for a second recording.
+const FIRSTS_FOLDER: &str = "firsts";
 /// A launch with less of all kernels' time is left as it is.
 const LEAST_SHARE: f64 = 0.01;
 /// A program's first launches are often unlike the rest, so up to this many go by first.
@@ -209,35 +211,71 @@ fn record(
     if out.exists() {
         fs::remove_dir_all(out).map_err(TuningError::file(out))?;
     }
-    let kernels = BTreeSet::from_iter(chosen.keys().map(|(kernel, ..)| kernel.clone()));
+    let fewest = chosen.values().min().copied().unwrap_or(1);
+    let mut recording = Recording::new(out.into());
+    recording.occurrence = fewest.div_ceil(2).clamp(1, LATEST_OCCURRENCE);
+    recording.tolerance = tolerance;
+    tell(Step::Begun("recording"));
+    let shapes = BTreeSet::from_iter(chosen.keys().cloned());
+    let mut idle = record_shapes(command, &shapes, &recording, tell)?;
+    if idle.is_empty() {
+        let problem = "none of the chosen launches could be recorded";
+        return Err(TuningError::Application(problem.into()));
+    }
+
+    // A launch that only repeats the one before it cannot show whether another shape is right.
+    idle.retain(|codelet| !codelet.changes_memory());
+    if idle.is_empty() || recording.occurrence == 1 {
+        return Ok(());
+    }
+    tell(Step::Begun(
+        "recording first launches, where later ones change nothing",
+    ));
+    (recording.out, recording.occurrence) = (out.join(FIRSTS_FOLDER), 1);
+    let shapes = BTreeSet::from_iter(idle.iter().map(shape_of));
+    for first in record_shapes(command, &shapes, &recording, tell)? {
+        if let Some(at) = idle
+            .iter()
+            .position(|one| shape_of(one) == shape_of(&first))
+        {
+            let later = idle.remove(at);
+            fs::remove_dir_all(later.path())
+                .and_then(|()| fs::rename(first.path(), later.path()))
+                .map_err(TuningError::file(later.path()))?;
+        }
+    }
+    fs::remove_dir_all(&recording.out).map_err(TuningError::file(&recording.out))
+}
+
+fn record_shapes(
+    command: &[OsString],
+    shapes: &BTreeSet<Shape>,
+    recording: &Recording,
+    tell: &dyn Fn(Step),
+) -> Result<Vec<Codelet>, TuningError> {
+    let kernels = BTreeSet::from_iter(shapes.iter().map(|(kernel, ..)| kernel.clone()));
     let options = unitsight::Options {
         command: command.into(),
         kernels: kernels.into_iter().collect(),
         max_launches: Some(MAX_RECORDED),
         ..unitsight::Options::default()
     };
-    let mut recording = Recording::new(out.into());
-    let fewest = chosen.values().min().copied().unwrap_or(1);
-    recording.occurrence = fewest.div_ceil(2).clamp(1, LATEST_OCCURRENCE);
-    recording.tolerance = tolerance;
-    tell(Step::Begun("recording"));
-    let recorded = codelet::record(&options, &recording, &|step| tell(Step::Begun(step)))?;
+    let recorded = codelet::record(&options, recording, &|step| tell(Step::Begun(step)))?;
     if let Some(error) = recorded.program_error {
         return Err(TuningError::Application(error));
     }
     recorded.refusals.iter().map(Step::Refused).for_each(tell);
 
-    let is_chosen = |(codelet, _): &&(Codelet, _)| {
-        let launch = codelet.launch();
-        chosen.contains_key(&(launch.kernel.clone(), launch.grid, launch.block))
-    };
-    let (kept, others): (Vec<_>, Vec<_>) = recorded.codelets.iter().partition(is_chosen);
-    for (codelet, _) in others {
+    let codelets = recorded.codelets.into_iter().map(|(codelet, _)| codelet);
+    let (kept, others): (Vec<_>, Vec<_>) =
+        codelets.partition(|one| shapes.contains(&shape_of(one)));
+    for codelet in others {
         fs::remove_dir_all(codelet.path()).map_err(TuningError::file(codelet.path()))?;
     }
-    if kept.is_empty() {
-        let problem = "none of the chosen launches could be recorded";
-        return Err(TuningError::Application(problem.into()));
-    }
-    Ok(())
+    Ok(kept)
+}
+
+fn shape_of(codelet: &Codelet) -> Shape {
+    let launch = codelet.launch();
+    (launch.kernel.clone(), launch.grid, launch.block)
 }

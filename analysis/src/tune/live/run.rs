@@ -1,6 +1,7 @@
 //! One kernel's tuning: the original, the probes, the search and the confirmation runs.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use foresight_models::profile::Profile;
 use foresight_runners::codelet::{Codelet, Tolerance};
@@ -13,6 +14,7 @@ use super::evaluation::{Evaluation, Fault, LaunchSettings, Verdict};
 use super::launches::{Choices, Facts};
 use super::prior::Prior;
 use super::tuner::Tuner;
+use super::weights::Weight;
 use crate::tune::search::{Outcome, Search, Trial};
 use crate::tune::space::Space;
 
@@ -22,6 +24,9 @@ const FINALISTS: usize = 3;
 const LOOPING_SLOWDOWN: f64 = 1.25;
 /// The first probe may be no slower only because the original has far too many blocks.
 const PROBES: usize = 3;
+/// A candidate that is this much slower than the original is timed only once, and so is a probe that
+/// is this much slower than it need be.
+const HOPELESS_SLOWDOWN: f64 = 1.3;
 const NEAR_BEST: f64 = 1.02;
 const ORIGINAL: &str = "the original";
 
@@ -31,12 +36,17 @@ const ORIGINAL: &str = "the original";
 pub struct Options {
     /// The most candidates to try for one kernel.
     pub budget: NonZeroUsize,
+    /// No candidate is begun once those before it have held cards for this long. Probes and
+    /// confirmation runs come on top.
+    pub search_time: Option<Duration>,
     /// The same seed gives the same search.
     pub seed: u64,
     /// How many are chosen at once; by default as many as keep the cards busy.
     pub batch: Option<NonZeroUsize>,
     /// For a codelet.
     pub choices: Choices,
+    /// Leaves out register limits that only a new build of the program could have.
+    pub only_applicable: bool,
     /// In place of a codelet's own.
     pub tolerance: Option<Tolerance>,
     /// ForeSight's prediction is the prior for each kernel whose original launch is in it.
@@ -50,6 +60,8 @@ impl Options {
     pub fn new(budget: NonZeroUsize) -> Self {
         Self {
             budget,
+            search_time: None,
+            only_applicable: false,
             seed: 0,
             batch: None,
             choices: Choices::default(),
@@ -124,6 +136,19 @@ pub fn tune_codelet(
     codelet: &Codelet,
     options: &Options,
 ) -> Result<Tuned, TuningError> {
+    tune_weighed(tuner, codelet, options, Weight::whole(options))
+}
+
+/// As [`tune_codelet`], for as long as its `weight` allows.
+///
+/// # Errors
+/// As that.
+pub fn tune_weighed(
+    tuner: &Tuner,
+    codelet: &Codelet,
+    options: &Options,
+    weight: Weight,
+) -> Result<Tuned, TuningError> {
     let (launch, original) = (codelet.launch(), LaunchSettings::of(codelet));
     let is_chosen = !(options.choices.threads.is_empty() && options.choices.blocks.is_empty());
     let fixed_shape = if launch.cluster.is_some() {
@@ -133,17 +158,25 @@ pub fn tune_codelet(
     } else {
         None
     };
+    let keeps_code = if !codelet.has_ptx() {
+        Some("it has no PTX, so its registers cannot be limited")
+    } else if options.only_applicable && codelet.shares_variables() {
+        Some("it uses its module's variables, so only `tune CODELET` tries register limits")
+    } else {
+        None
+    };
     let mut facts = Facts {
         original,
         max_threads: launch.max_threads_per_block,
-        limitable_registers: codelet.has_ptx().then_some(launch.registers_per_thread),
+        limitable_registers: keeps_code.is_none().then_some(launch.registers_per_thread),
         may_reshape: fixed_shape.is_none(),
         sm_count: tuner.gpu().parameters.sm_count,
         loops_over_blocks: false,
         loops_over_threads: false,
+        fixed_sides: [false; 3],
     };
     let evaluation = |launch, what| launching(codelet, options, launch, what);
-    let mut run = Run::new(tuner, options);
+    let mut run = Run::new(tuner, options, weight);
     let original_ns = run.time_original(evaluation(original, ORIGINAL))?;
     if options.choices.blocks.is_empty() {
         let start = (original, original_ns);
@@ -159,14 +192,20 @@ pub fn tune_codelet(
         )?;
         (facts.loops_over_blocks, facts.loops_over_threads) = (narrow.is_some(), thin.is_some());
     }
+    for axis in (0..3).filter(|_| !is_chosen) {
+        let probes = facts.regrouped(axis).into_iter();
+        let probes = probes.map(|probe| {
+            let probe = evaluation(probe, "a probe with other blocks");
+            probe.cut_off_at(HOPELESS_SLOWDOWN * original_ns)
+        });
+        facts.fixed_sides[axis] = run.all_fail(probes)?;
+    }
     let launches = facts.candidates(&options.choices);
     let candidates = Candidates::recorded(codelet, options.tolerance, launches)?;
     let mut tuned = run.search(codelet.name(), candidates, original_ns)?;
     tuned.warnings.extend(fixed_shape);
-    if !options.choices.registers.is_empty() && !codelet.has_ptx() {
-        tuned
-            .warnings
-            .push("it has no PTX, so its registers cannot be limited");
+    if !options.choices.registers.is_empty() || codelet.has_ptx() {
+        tuned.warnings.extend(keeps_code);
     }
     Ok(tuned)
 }
@@ -207,7 +246,7 @@ pub fn tune_source(
     options: &Options,
 ) -> Result<Tuned, TuningError> {
     let candidates = Candidates::source(tunable, size)?;
-    let mut run = Run::new(tuner, options);
+    let mut run = Run::new(tuner, options, Weight::whole(options));
     let original_ns = run.time_original(candidates.evaluation(&[candidates.original]))?;
     run.search(&tunable.original().name, candidates, original_ns)
 }
@@ -216,15 +255,17 @@ pub fn tune_source(
 struct Run<'a> {
     tuner: &'a Tuner,
     options: &'a Options,
+    weight: Weight,
     cost_s: f64,
     failures: Vec<(usize, Fault, String)>,
 }
 
 impl<'a> Run<'a> {
-    fn new(tuner: &'a Tuner, options: &'a Options) -> Self {
+    fn new(tuner: &'a Tuner, options: &'a Options, weight: Weight) -> Self {
         Self {
             tuner,
             options,
+            weight,
             cost_s: 0.0,
             failures: Vec::new(),
         }
@@ -253,7 +294,9 @@ impl<'a> Run<'a> {
     ) -> Result<Option<(LaunchSettings, f64)>, TuningError> {
         for _ in 0..PROBES {
             let Some(smaller) = shrunk(launch) else { break };
-            let Some(ns) = first_time_ns(&self.measure_one(evaluation(smaller))?) else {
+            let cut_off_ns = HOPELESS_SLOWDOWN * LOOPING_SLOWDOWN * time_ns;
+            let verdict = self.measure_one(evaluation(smaller).cut_off_at(cut_off_ns))?;
+            let Some(ns) = first_time_ns(&verdict) else {
                 break;
             };
             if ns >= LOOPING_SLOWDOWN * time_ns {
@@ -262,6 +305,18 @@ impl<'a> Run<'a> {
             (launch, time_ns) = (smaller, ns);
         }
         Ok(None)
+    }
+
+    /// Whether there are `probes`, and none is right.
+    fn all_fail(&mut self, probes: impl Iterator<Item = Evaluation>) -> Result<bool, TuningError> {
+        let mut has_failed = false;
+        for probe in probes {
+            has_failed = matches!(self.measure_one(probe)?, Verdict::Failed(..));
+            if !has_failed {
+                break;
+            }
+        }
+        Ok(has_failed)
     }
 
     fn search(
@@ -278,13 +333,21 @@ impl<'a> Run<'a> {
             search = search.with_prior(|candidate| prior.time_ns(candidate));
         }
         let width = NonZeroUsize::new(self.tuner.width()).unwrap_or(NonZeroUsize::MIN);
-        let (mut tried, all) = (0, options.budget.get().min(candidates.space.size()));
-        search.try_run(all, options.batch.unwrap_or(width), |batch| {
-            let outcomes = self.evaluate(&candidates, batch);
+        let (mut tried, all) = (0, self.weight.budget.get().min(candidates.space.size()));
+        let end_s = (self.weight.search_time).map(|time| self.cost_s + time.as_secs_f64());
+        let batch = options.batch.unwrap_or(width);
+        let ended = search.try_run(all, batch, end_s.is_some(), |batch| {
+            if tried > 0 && end_s.is_some_and(|end_s| self.cost_s >= end_s) {
+                return Err(None);
+            }
+            let outcomes = self.evaluate(&candidates, batch, HOPELESS_SLOWDOWN * original_ns);
             tried += batch.len();
             (options.progress)(name, tried, all);
-            outcomes
-        })?;
+            outcomes.map_err(Some)
+        });
+        if let Err(Some(error)) = ended {
+            return Err(error);
+        }
         let trials = search.trials().to_vec();
         let confirmations = self.confirmations(&candidates, &trials, original_ns)?;
         let won = confirmations
@@ -316,10 +379,11 @@ impl<'a> Run<'a> {
         &mut self,
         candidates: &Candidates,
         batch: &[usize],
+        cut_off_ns: f64,
     ) -> Result<Vec<Outcome>, TuningError> {
         let evaluations: Vec<_> = batch
             .iter()
-            .map(|&one| candidates.evaluation(&[one]))
+            .map(|&one| candidates.evaluation(&[one]).cut_off_at(cut_off_ns))
             .collect();
         let measurements = self.tuner.measure(evaluations)?;
         let mut outcomes = Vec::new();

@@ -28,8 +28,8 @@ pub(super) struct Rule {
     pub kernel: String,
     pub from: LaunchSettings,
     pub to: LaunchSettings,
-    /// The code with the register limit. A module with variables has none, since a second copy of
-    /// it would not share them.
+    /// The code with the register limit. A kernel that uses variables has none, since a second copy of
+    /// its module would not share them.
     pub cubin: Option<String>,
 }
 
@@ -70,7 +70,7 @@ impl Shapes {
         {
             return;
         }
-        let limit = winner.max_registers.filter(|_| !codelet.has_variables());
+        let limit = winner.max_registers.filter(|_| !codelet.shares_variables());
         self.stored.launches.push(Rule {
             kernel: kernel.clone(),
             from,

@@ -152,6 +152,7 @@ impl TuningTask {
             )));
         }
         replayer.set_tolerance(recorded.tolerance);
+        replayer.set_cut_off_ns(self.evaluation.cut_off_ns);
         for limit in settings.iter().filter_map(|one| one.max_registers) {
             match replayer.limited_cubin(limit) {
                 // Only a candidate that is measured again can win, and so be applied.

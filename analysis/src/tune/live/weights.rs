@@ -1,6 +1,7 @@
 //! How much of a recorded run each codelet stands for, and so how much of a search it gets.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use foresight_runners::codelet::Codelet;
 
@@ -19,6 +20,19 @@ pub struct Weight {
     pub time_ns: f64,
     /// The most candidates to try for it.
     pub budget: NonZeroUsize,
+    /// Its part of the time for all searches.
+    pub search_time: Option<Duration>,
+}
+
+impl Weight {
+    /// Of a kernel that is searched alone.
+    pub(super) fn whole(options: &Options) -> Self {
+        Self {
+            time_ns: 0.0,
+            budget: options.budget,
+            search_time: options.search_time,
+        }
+    }
 }
 
 /// Times each codelet as it was recorded. The heaviest gets the whole budget of `options`, as does one
@@ -35,22 +49,27 @@ pub fn weigh(tuner: &Tuner, codelets: &[&Codelet], options: &Options) -> Vec<Wei
         launch_ns.unwrap_or(0.0) * launches
     };
     let timed = codelets.iter().zip(originals_ns(tuner, codelets, options));
-    share_out(&Vec::from_iter(timed.map(time_ns)), options.budget)
+    share_out(&Vec::from_iter(timed.map(time_ns)), options)
 }
 
 /// If what a search leaves ungained falls as 1 / candidates, the least is left in all when each
 /// kernel's candidates go with the square root of its time.
-fn share_out(times_ns: &[f64], most: NonZeroUsize) -> Vec<Weight> {
+fn share_out(times_ns: &[f64], options: &Options) -> Vec<Weight> {
     let heaviest_ns = times_ns.iter().copied().fold(0.0, f64::max);
+    let part = |&time_ns: &f64| match time_ns > 0.0 {
+        true => (time_ns / heaviest_ns).sqrt(),
+        false => 1.0,
+    };
+    let (most, all_parts) = (options.budget, times_ns.iter().map(part).sum::<f64>());
     let weight = |&time_ns: &f64| {
-        let share = if time_ns > 0.0 {
-            time_ns / heaviest_ns
-        } else {
-            1.0
-        };
-        let budget = (most.get() as f64 * share.sqrt()).round() as usize;
+        let part = part(&time_ns);
+        let budget = (most.get() as f64 * part).round() as usize;
         let budget = NonZeroUsize::new(budget.max(LEAST_BUDGET)).map_or(most, |own| own.min(most));
-        Weight { time_ns, budget }
+        Weight {
+            time_ns,
+            budget,
+            search_time: (options.search_time).map(|all| all.mul_f64(part / all_parts)),
+        }
     };
     times_ns.iter().map(weight).collect()
 }
@@ -62,10 +81,17 @@ mod tests {
     #[test]
     fn a_quarter_of_the_time_gets_half_the_budget_and_none_gets_more_than_was_given() {
         let budgets = |most| {
-            let weights = share_out(&[1.0, 4.0, 1e-6, 0.0], NonZeroUsize::new(most).unwrap());
+            let options = Options::new(NonZeroUsize::new(most).unwrap());
+            let weights = share_out(&[1.0, 4.0, 1e-6, 0.0], &options);
             Vec::from_iter(weights.iter().map(|weight| weight.budget.get()))
         };
         assert_eq!(budgets(200), [100, 200, 16, 200]);
         assert_eq!(budgets(5), [5; 4]);
+
+        let mut options = Options::new(NonZeroUsize::MIN);
+        options.search_time = Some(Duration::from_secs(12));
+        let seconds = |weight: &Weight| weight.search_time.unwrap().as_secs_f64().round();
+        let weights = share_out(&[1.0, 4.0], &options);
+        assert_eq!(Vec::from_iter(weights.iter().map(seconds)), [4.0, 8.0]);
     }
 }

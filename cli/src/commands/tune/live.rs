@@ -69,6 +69,9 @@ pub(super) struct OnCard {
     /// The size at which a workload is tuned.
     #[arg(long, value_name = "NAME", default_value = FULL_SIZE)]
     pub(super) size: String,
+    /// Seconds of searching, which the codelets share. Probes and confirmation runs come on top.
+    #[arg(long, value_name = "S", value_parser = value_parser!(u32).range(1..))]
+    search_time: Option<u32>,
     /// Seconds after which a candidate has hung.
     #[arg(long, value_name = "S", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     time_limit: u32,
@@ -156,6 +159,7 @@ fn find(named: &Path, size: &str) -> Result<Vec<Target>> {
 pub(super) fn options(args: &Args) -> Result<Options> {
     let (flags, mut options) = (&args.live, Options::new(args.budget));
     (options.seed, options.batch) = (args.seed, args.batch);
+    options.search_time = (flags.on_card.search_time).map(|s| Duration::from_secs(s.into()));
     options.tolerance = flags.tolerance.get();
     let Choices {
         threads,

@@ -10,7 +10,8 @@ use crate::output::Format;
 use crate::{Failure, Outcome};
 
 pub(super) fn run(args: &Args, format: Format) -> Outcome {
-    let options = live::options(args)?;
+    let mut options = live::options(args)?;
+    options.only_applicable = true;
     let tuner = live::tuner(&args.live)?;
     let recorded = tuner.record_program(&args.program, options.tolerance, &tell);
     let (survey, codelets) = recorded.map_err(failure)?;

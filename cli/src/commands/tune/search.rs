@@ -64,12 +64,14 @@ pub(super) fn run<'a>(
     let started = Instant::now();
     let weights = weigh(tuner, targets, options);
     let tune = |place: usize| {
-        let (target, mut options) = (&targets[place], options.clone());
-        options.budget = weights[place].map_or(options.budget, |weight| weight.budget);
-        let tuned = match target {
-            Target::Codelet(codelet) => live::tune_codelet(tuner, codelet, &options),
-            Target::Source(tunable) => {
-                live::tune_source(tuner, tunable, &args.live.on_card.size, &options)
+        let target = &targets[place];
+        let tuned = match (target, weights[place]) {
+            (Target::Codelet(codelet), Some(weight)) => {
+                live::tune_weighed(tuner, codelet, options, weight)
+            }
+            (Target::Codelet(codelet), None) => live::tune_codelet(tuner, codelet, options),
+            (Target::Source(tunable), _) => {
+                live::tune_source(tuner, tunable, &args.live.on_card.size, options)
             }
         };
         process::exit_if_interrupted();

@@ -175,3 +175,35 @@ fn a_program_that_gains_nothing_has_its_row_and_one_that_cannot_be_tuned_says_wh
         ended(tune.spawn().unwrap(), status).ends(status, why);
     }
 }
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn a_kernel_that_repeats_itself_is_tuned_on_its_first_launch() {
+    let lab = built();
+    let said = run(&mut lab.foresight("tune --runs 1 --format json -- ./program brief repeats"));
+    assert_eq!(row(&said)["kernel_speed_up"].as_f64().unwrap().round(), 2.0);
+    assert!(!said.stderr.contains("changes no memory"), "{said:?}");
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn blocks_that_a_probe_shows_to_be_fixed_are_not_searched() {
+    let found = row(&run(
+        &mut recorded("tiles").foresight("tune codelets --format json")
+    ));
+    assert_eq!([&found["candidates"], &found["failed"]], [4, 0]);
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn a_search_ends_when_the_journal_says_that_its_time_is_spent() {
+    let lab = recorded("spreads");
+    let tried = |flags: &str| {
+        let words = format!("tune codelets --budget 10 --format json {flags}");
+        row(&run(&mut lab.foresight(&words)))["evaluations"].clone()
+    };
+    assert_eq!(tried(""), 10);
+    lab.shell(r#"sed -i -E 's/"cost_s":[^,}]+/"cost_s":1.0/' tuning/journal.jsonl"#);
+    // The original is among them, and was paid for before the search.
+    assert_eq!(tried("--search-time 3"), 4);
+}
