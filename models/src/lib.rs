@@ -23,6 +23,7 @@
 //! ```
 
 pub mod baselines;
+pub mod correlation;
 pub mod counters;
 pub mod foresight;
 pub mod gpu;

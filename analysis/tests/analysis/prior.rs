@@ -5,11 +5,12 @@ use std::fs;
 use std::num::NonZeroUsize;
 
 use foresight_analysis::tune::{Cache, Outcome, Search, Space};
+use foresight_models::correlation::spearman;
 use foresight_models::foresight::{ForeSight, Shape, Variant};
 use foresight_models::gpu::{Clocks, catalog};
 use foresight_models::model::{Evidence, Target};
 use foresight_workloads::recorded;
-use statrs::statistics::{Data, Median, OrderStatistics, RankTieBreaker, Statistics};
+use statrs::statistics::{Data, Median, Statistics};
 
 const AXES: [&str; 2] = ["block_size_x", "block_size_y"];
 /// The hub launches a thread for each sample and dispersion measure.
@@ -80,9 +81,7 @@ fn measured_spaces_of_block_shapes_are_ranked_as_documented() {
                 .iter()
                 .map(|one| reshaped_ns(one).unwrap_or(f64::MAX)),
         );
-        let [x, y] = [&predicted, &times_ms]
-            .map(|times| Data::new(times.clone()).ranks(RankTieBreaker::Average));
-        let correlation = x.iter().covariance(y.iter()) / x.iter().std_dev() / y.iter().std_dev();
+        let correlation = spearman(&predicted, &times_ms).unwrap();
 
         let rows = shapes
             .iter()

@@ -1,5 +1,6 @@
 //! How near the models' counters are to the hardware's.
 
+use foresight_models::correlation;
 use foresight_models::counters::Counter;
 use serde::Serialize;
 
@@ -77,6 +78,6 @@ fn score(cases: &[&CaseResult], model: usize, counter: Counter) -> Option<Counte
     Some(CounterScore {
         cases: pairs.len(),
         error,
-        pearson: stats::pearson(&values, &truths),
+        pearson: correlation::pearson(&values, &truths),
     })
 }

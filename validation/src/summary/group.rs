@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foresight_models::correlation;
 use foresight_models::gpu::catalog::NINE;
 use foresight_workloads::recorded::{Match, TruthKind};
 use rayon::prelude::*;
@@ -235,9 +236,9 @@ impl Accuracy {
             median_percent: stats::quantile(&mut absolute, 0.5)?,
             p90_percent: stats::quantile(&mut absolute, 0.9)?,
             bias_percent: stats::mean(errors().map(|(_, error)| error))?,
-            pearson: stats::pearson(&predicted, &truth),
-            pearson_log: stats::pearson(&logs(&predicted), &logs(&truth)),
-            spearman: stats::spearman(&predicted, &truth),
+            pearson: correlation::pearson(&predicted, &truth),
+            pearson_log: correlation::pearson(&logs(&predicted), &logs(&truth)),
+            spearman: correlation::spearman(&predicted, &truth),
             coverage_percent: stats::mean(covered.map(|is| 100.0 * f64::from(is))),
             interval_ratio: stats::geometric_mean(intervals.map(|(low, high)| high / low)),
         })

@@ -2,7 +2,8 @@
 
 use super::made_up::{case, results};
 use crate::Summary;
-use crate::stats::{pearson, quantile, spearman};
+use crate::stats::quantile;
+use foresight_models::correlation::{pearson, spearman};
 use proptest::prelude::*;
 use serde::Deserialize;
 
