@@ -40,7 +40,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction f, void** arg
     cuFuncGetAttribute(&fake_carve_out, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, f);
     CUresult status = NEXT(cuLaunchKernelEx)(config, f, arguments, extra);
     auto& record = records.emplace_back(CUpti_ActivityKernel10{CUPTI_ACTIVITY_KIND_KERNEL});
-    record.name = name, record.end = 1e6 * fake_ms + 0.5, record.gridX = config->gridDimX, record.blockX = config->blockDimX;
+    record.name = name, record.end = (std::getenv("FAKE_LONG") ? 1e14 : 1e6) * fake_ms + 0.5;
+    record.gridX = config->gridDimX, record.blockX = config->blockDimX;
     record.gridY = record.gridZ = record.blockY = record.blockZ = 1;
     return status;
 }

@@ -121,6 +121,10 @@ impl fmt::Display for Comparison {
             Some((element, error)) if self.tolerance.is_some() => {
                 write!(out, "; the largest {element} error is {error:.1e}")
             }
+            Some((element, 0.0)) => write!(
+                out,
+                "; as {element}, only in the signs of zeros or the bits of NaNs: to allow that, give --tolerance 1e-14 --element {element}"
+            ),
             Some((element, error)) => {
                 let enough = 10f64.powf(error.max(f64::EPSILON).log10().ceil() + 1.0);
                 write!(
@@ -152,6 +156,7 @@ mod tests {
     fn a_tolerance_is_suggested_only_for_what_looks_like_rounding() {
         assert!(described([0.0, 0.0, 3e-7, 2e-6]).ends_with("--tolerance 1e-5 --element f32"));
         assert!(described([0.0, 0.0, f64::INFINITY, 4e-16]).ends_with("1e-14 --element f64"));
+        assert!(described([0.0; 4]).contains("only in the signs of zeros"));
         assert_eq!(
             described([0.0, 0.0, 0.5, 2e-7]),
             "3 bytes differ, first at 0x10"

@@ -29,6 +29,7 @@ use crate::code::{self, fat_binary, ptx};
 pub use comparison::{Comparison, Float, Tolerance};
 pub use error::Error;
 pub use manifest::{MAX_MEMORY_BYTES, RecordedLaunch};
+pub use pack::source_name;
 pub use record::{Recorded, Recording, Refusal, record};
 pub(crate) use replay::TASK;
 pub use replay::{Loader, Replay, Replayed, replay};

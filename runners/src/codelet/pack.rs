@@ -77,13 +77,19 @@ impl<'a> Packer<'a> {
     }
 }
 
-/// The function's own name, without its result, namespaces and arguments, as part of a file's name.
+/// A kernel's own name, without its result, namespaces and arguments. An OpenMP region of Clang's has
+/// its function's, and its line.
+pub fn source_name(kernel: &str) -> String {
+    // It starts with its file's device and inode.
+    let region = kernel.strip_prefix("__omp_offloading_");
+    match region.and_then(|rest| rest.splitn(3, '_').nth(2)?.rsplit_once("_l")) {
+        Some((parent, line)) => format!("{}, line {line}", function(parent)),
+        None => function(kernel),
+    }
+}
+
+/// That name as part of a file's.
 fn short_name(kernel: &str) -> String {
-    let name = function(kernel);
-    // Clang starts an OpenMP region's name with its file's device and inode.
-    let region = name
-        .strip_prefix("__omp_offloading_")
-        .and_then(|rest| rest.splitn(3, '_').nth(2));
     let plain = |letter: char| {
         if letter.is_ascii_alphanumeric() {
             letter
@@ -91,8 +97,8 @@ fn short_name(kernel: &str) -> String {
             '_'
         }
     };
-    let name: String = region
-        .unwrap_or(&name)
+    let name: String = source_name(kernel)
+        .replace(", line ", "_l")
         .chars()
         .map(plain)
         .take(MAX_NAME_CHARS)
@@ -112,13 +118,21 @@ mod tests {
         let kernels = [
             "_ZN2at6native12_GLOBAL__N_14fillIfEEvPT_",
             "__omp_offloading_fe01_2a_main_l12",
+            "__omp_offloading_fe01_2a__Z4stepPf_l9",
             "../a.b/c",
             "..",
             "main$_omp_fn$0",
         ];
         assert_eq!(
             kernels.map(short_name),
-            ["fill", "main_l12", "a_b_c", "kernel", "main__omp_fn_0"]
+            [
+                "fill",
+                "main_l12",
+                "step_l9",
+                "a_b_c",
+                "kernel",
+                "main__omp_fn_0"
+            ]
         );
     }
 }

@@ -27,6 +27,8 @@ pub struct Recording {
     pub all_memory: bool,
     /// Kept in each codelet, for its replays.
     pub tolerance: Option<Tolerance>,
+    /// A file for the program's standard output, which is otherwise shown.
+    pub stdout: Option<PathBuf>,
 }
 
 impl Recording {
@@ -38,6 +40,7 @@ impl Recording {
             max_bytes: 4 << 30,
             all_memory: false,
             tolerance: None,
+            stdout: None,
         }
     }
 }
@@ -100,6 +103,9 @@ pub fn record(
     if recording.all_memory {
         job = job.env(protocol::ALL_MEMORY, "1");
     }
+    if let Some(file) = &recording.stdout {
+        job = job.stdout_to(file);
+    }
     let program_error = ending(job.succeed())?;
 
     let (mut launches, refusals) = journal::read(&scratch)?;
@@ -113,7 +119,7 @@ pub fn record(
     if launches.is_empty() {
         return Ok(recorded);
     }
-    progress(&format!("packing {} launches", launches.len()));
+    progress("packing the launches");
     let (mut packer, mut packed) = (Packer::new(&scratch), Vec::new());
     let digits = launches.len().to_string().len().max(3);
     for (index, launch) in launches.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! What to change in a program's source so that it keeps its tuned launches.
 
 use foresight_models::profile::demangle;
+use foresight_runners::codelet::source_name;
 
 use super::evaluation::LaunchSettings;
 use super::shapes::{Rule, Shapes};
@@ -24,7 +25,7 @@ fn source_change(
         changes.push(match is_openmp {
             true => {
                 let [teams, threads] = [to.grid, to.block].map(super::launches::threads);
-                format!("add num_teams({teams}) thread_limit({threads})")
+                format!("give it num_teams({teams}) thread_limit({threads})")
             }
             false => format!(
                 "launch with {} in place of {}",
@@ -35,13 +36,20 @@ fn source_change(
     }
     let carve_out =
         (to.carve_out_percent).filter(|_| to.carve_out_percent != from.carve_out_percent);
-    changes.extend(
-        carve_out.map(|percent| {
-            format!("set cudaFuncAttributePreferredSharedMemoryCarveout to {percent}")
-        }),
-    );
-    changes.extend((to.max_registers).map(|limit| format!("declare it __maxnreg__({limit})")));
-    format!("{}: {}", demangle(kernel), changes.join("; "))
+    changes.extend(carve_out.map(|percent| match is_openmp {
+        true => format!("its carve-out was {percent}%, for which OpenMP has no clause"),
+        false => format!("set cudaFuncAttributePreferredSharedMemoryCarveout to {percent}"),
+    }));
+    // nvcc refuses a kernel that has both.
+    let limited = |limit| format!("declare it __maxnreg__({limit}), with no __launch_bounds__");
+    changes.extend(to.max_registers.map(limited));
+    // A template's arguments say which of its kernels is meant.
+    let whole = demangle(kernel);
+    let name = match whole.contains('<') {
+        true => whole.to_string(),
+        false => source_name(kernel),
+    };
+    format!("{name}: {}", changes.join("; "))
 }
 
 fn chevrons(launch: &LaunchSettings) -> String {
@@ -74,12 +82,14 @@ mod tests {
         limited.max_registers = Some(64);
         assert_eq!(
             change("_Z1kPf", limited),
-            "k(float*): declare it __maxnreg__(64)"
+            "k: declare it __maxnreg__(64), with no __launch_bounds__"
         );
         let mut narrow = LaunchSettings::new([16, 8, 1], [128, 1, 1]);
-        assert!(
-            change("__omp_offloading_1_main_l9", narrow)
-                .ends_with("add num_teams(128) thread_limit(128)")
+        let mut carved = narrow;
+        carved.carve_out_percent = Some(0);
+        assert_eq!(
+            change("__omp_offloading_fe_1__Z4stepPf_l9", carved),
+            "step, line 9: give it num_teams(128) thread_limit(128); its carve-out was 0%, for which OpenMP has no clause"
         );
         narrow.dynamic_shared_bytes = 512;
         assert_eq!(

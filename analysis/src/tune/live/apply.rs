@@ -9,9 +9,12 @@ use foresight_jobs::process::{Job, ProcessError};
 use foresight_runners::unitsight::reshape::{Change, KernelTotal, Reshaper};
 
 use super::error::TuningError;
+use super::output::Changes;
 use super::shapes::{CUBINS_FOLDER, Rule, Shapes};
 
 pub(super) const RUNS_FOLDER: &str = "runs";
+/// The share of a run that is worth a change to its source.
+const LEAST_GAIN: f64 = 0.01;
 
 /// One figure from the application as it is, and from the application with the tuned shapes.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -36,9 +39,37 @@ pub struct Gain {
     pub tuned_launches: u64,
     /// Which shapes were not applied, or only in part.
     pub warnings: Vec<String>,
-    /// The first line of standard output that tuning changes, of those that are the same in every
-    /// run of the original.
+    /// The first line of standard output that tuning changes, in a word that is the same in every run
+    /// of the original and is no time.
     pub changed_line: Option<Pair<String>>,
+    /// The first in which such a word changes, and was taken for a time.
+    pub changed_time: Option<Pair<String>>,
+}
+
+/// Whether a program's source should be given its tuned shapes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Worth {
+    /// Every run was faster.
+    Keeping,
+    /// Only its kernels were. Noise or the cost of applying may hide that.
+    Trying,
+    /// Neither gains a hundredth of a run.
+    Nothing,
+}
+
+impl Gain {
+    /// By the times alone.
+    pub fn worth(&self) -> Worth {
+        let saved_s = |pair: &Pair<f64>| pair.original - pair.tuned;
+        let (runs, kernels_s) = (|| self.wall_s.iter(), saved_s(&self.kernels_s));
+        if runs().all(|run| saved_s(run) >= LEAST_GAIN * run.original) {
+            Worth::Keeping
+        } else if runs().any(|run| kernels_s >= LEAST_GAIN * run.original) {
+            Worth::Trying
+        } else {
+            Worth::Nothing
+        }
+    }
 }
 
 impl Shapes {
@@ -94,6 +125,7 @@ impl Shapes {
             walls.push(pair);
         }
         let seconds = |totals: &[KernelTotal]| totals.iter().map(|t| t.time_ns as f64 / 1e9).sum();
+        let changes = printed_changes(&outputs)?;
         Ok(Gain {
             wall_s: walls,
             kernels_s: Pair {
@@ -103,7 +135,8 @@ impl Shapes {
             launches: after.iter().map(|total| total.launches).sum(),
             tuned_launches,
             warnings,
-            changed_line: changed_line(&outputs)?,
+            changed_line: changes.result,
+            changed_time: changes.time,
         })
     }
 
@@ -187,7 +220,7 @@ pub(super) fn wall_s(job: Job, output: &Path, who: &str) -> Result<f64, TuningEr
     }
 }
 
-fn changed_line(outputs: &[Pair<PathBuf>]) -> Result<Option<Pair<String>>, TuningError> {
+fn printed_changes(outputs: &[Pair<PathBuf>]) -> Result<Changes, TuningError> {
     let read = |path: &PathBuf| {
         let bytes = fs::read(path).map_err(TuningError::file(path))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
@@ -199,47 +232,33 @@ fn changed_line(outputs: &[Pair<PathBuf>]) -> Result<Option<Pair<String>>, Tunin
         read_all(|pair| &pair.original)?,
         read_all(|pair| &pair.tuned)?,
     );
-    Ok(first_change(&originals, &tuned))
-}
-
-/// A line that varies between runs of the original, as a timer's does, says nothing.
-fn first_change(originals: &[String], tuned: &[String]) -> Option<Pair<String>> {
-    let [mut originals, mut tuned] =
-        [originals, tuned].map(|texts| Vec::from_iter(texts.iter().map(|text| text.lines())));
-    loop {
-        let [was, is] = [&mut originals, &mut tuned]
-            .map(|runs| Vec::from_iter(runs.iter_mut().map(Iterator::next)));
-        was.iter().chain(&is).flatten().next()?;
-        let is_steady = was.iter().all(|line| *line == was[0]);
-        if let Some(line) = is.iter().find(|line| is_steady && **line != was[0]) {
-            return Some(Pair {
-                original: was[0].unwrap_or_default().into(),
-                tuned: line.unwrap_or_default().into(),
-            });
-        }
-    }
+    Ok(Changes::of(&originals, &tuned))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn change(tuned: &str) -> Option<(String, String)> {
-        let originals = ["sum 7\ntook 1.2 s\n", "sum 7\ntook 1.3 s\n"].map(String::from);
-        let changed = first_change(&originals, &[originals[0].clone(), tuned.into()]);
-        changed.map(|line| (line.original, line.tuned))
+    fn worth(walls_s: &[[f64; 2]], kernels_s: [f64; 2]) -> Worth {
+        let pair = |[original, tuned]: [f64; 2]| Pair { original, tuned };
+        let gain = Gain {
+            wall_s: walls_s.iter().copied().map(pair).collect(),
+            kernels_s: pair(kernels_s),
+            launches: 1,
+            tuned_launches: 1,
+            warnings: Vec::new(),
+            changed_line: None,
+            changed_time: None,
+        };
+        gain.worth()
     }
 
     #[test]
-    fn a_changed_result_or_a_further_line_is_found_and_a_timer_is_not() {
-        assert_eq!(change("sum 7\ntook 0.9 s\n"), None);
-        assert_eq!(
-            change("sum 8\ntook 1.2 s\n"),
-            Some(("sum 7".into(), "sum 8".into()))
-        );
-        assert_eq!(
-            change("sum 7\ntook 1 s\nNaN"),
-            Some((String::new(), "NaN".into()))
-        );
+    fn shapes_are_worth_keeping_only_if_every_run_gains_or_else_the_kernels_do() {
+        let (faster, slower) = ([2.0, 1.9], [2.0, 2.05]);
+        assert_eq!(worth(&[faster, faster], [1.0, 0.9]), Worth::Keeping);
+        assert_eq!(worth(&[faster, slower], [1.0, 0.9]), Worth::Trying);
+        assert_eq!(worth(&[slower, slower], [0.241, 0.238]), Worth::Nothing);
+        assert_eq!(worth(&[[2.0, 1.99]], [1.0, 1.1]), Worth::Nothing);
     }
 }

@@ -11,6 +11,7 @@ mod confirmation;
 mod error;
 mod evaluation;
 mod launches;
+mod output;
 mod page;
 mod prior;
 mod program;
@@ -20,7 +21,7 @@ mod task;
 mod tuner;
 mod weights;
 
-pub use apply::{Gain, Pair};
+pub use apply::{Gain, Pair, Worth};
 pub use confirmation::Confirmation;
 pub use error::TuningError;
 pub use evaluation::{Fault, LaunchSettings};

@@ -1,7 +1,7 @@
 //! Tuned kernels as an HTML page.
 
 use foresight_models::profile::demangle;
-use foresight_reports::units::duration;
+use foresight_reports::units::{duration, percent};
 use foresight_reports::{Cell, Column, Page, Section, Table};
 
 use super::run::Tuned;
@@ -12,13 +12,17 @@ use crate::tune::page::with_search;
 pub fn page(subject: &str, tuned: &[Tuned], untuned: &[(String, String)]) -> Page {
     let columns = [
         Column::prose("Kernel"),
+        Column::number("Share of time"),
         Column::number("Original"),
         Column::number("Tuned"),
         Column::number("Speed-up"),
         Column::prose("Parameters"),
     ];
     let mut winners = Table::new("Each winner against the original, measured again", columns);
+    let all_ns: f64 = tuned.iter().map(|one| one.weight_ns).sum();
     for one in tuned {
+        let share = (one.weight_ns > 0.0).then(|| percent(one.weight_ns / all_ns));
+        let share = share.unwrap_or("–".into());
         let [original, best, speed_up, parameters] = match &one.winner {
             Some(winner) => [
                 duration(winner.confirmation.original_ns),
@@ -34,7 +38,7 @@ pub fn page(subject: &str, tuned: &[Tuned], untuned: &[(String, String)]) -> Pag
             ]
             .map(String::from),
         };
-        winners.push([&one.name, &original, &best, &speed_up, &parameters].map(Cell::new));
+        winners.push([&one.name, &share, &original, &best, &speed_up, &parameters].map(Cell::new));
     }
     let mut problems = Table::new(
         "Not tuned",

@@ -215,6 +215,7 @@ fn record(
     let mut recording = Recording::new(out.into());
     recording.occurrence = fewest.div_ceil(2).clamp(1, LATEST_OCCURRENCE);
     recording.tolerance = tolerance;
+    recording.stdout = Some(out.with_file_name(RUNS_FOLDER).join("record.out"));
     tell(Step::Begun("recording"));
     let shapes = BTreeSet::from_iter(chosen.keys().cloned());
     let mut idle = record_shapes(command, &shapes, &recording, tell)?;

@@ -27,7 +27,7 @@ const PROBES: usize = 3;
 /// A candidate that is this much slower than the original is timed only once, and so is a probe that
 /// is this much slower than it need be.
 const HOPELESS_SLOWDOWN: f64 = 1.3;
-const NEAR_BEST: f64 = 1.02;
+pub(super) const NEAR_BEST: f64 = 1.02;
 const ORIGINAL: &str = "the original";
 
 /// How to search.
@@ -98,6 +98,8 @@ pub struct Tuned {
     pub original: usize,
     /// Its first time.
     pub original_ns: f64,
+    /// The time of all the launches that it stands for; 0 if it was not weighed.
+    pub weight_ns: f64,
     /// In the order made.
     pub trials: Vec<Trial>,
     /// Each candidate that failed, in the search or when measured again, with the details.
@@ -201,9 +203,19 @@ pub fn tune_weighed(
         facts.fixed_sides[axis] = run.all_fail(probes)?;
     }
     let launches = facts.candidates(&options.choices);
+    let is_reshaped = launches.iter().any(|one| one.shape() != original.shape());
+    let limited_by_probes = if run.has_slow_probe {
+        Some(
+            "a probe outlasted --time-limit, so fewer shapes were tried: raise that if the kernel is only slow",
+        )
+    } else if !is_reshaped && facts.fixed_sides.contains(&true) {
+        Some("it goes wrong in the other shapes that were probed, so its own is kept")
+    } else {
+        None
+    };
     let candidates = Candidates::recorded(codelet, options.tolerance, launches)?;
     let mut tuned = run.search(codelet.name(), candidates, original_ns)?;
-    tuned.warnings.extend(fixed_shape);
+    tuned.warnings.extend(fixed_shape.or(limited_by_probes));
     if !options.choices.registers.is_empty() || codelet.has_ptx() {
         tuned.warnings.extend(keeps_code);
     }
@@ -258,6 +270,8 @@ struct Run<'a> {
     weight: Weight,
     cost_s: f64,
     failures: Vec<(usize, Fault, String)>,
+    /// A probe is meant to be slow, so one that was ended may not have hung.
+    has_slow_probe: bool,
 }
 
 impl<'a> Run<'a> {
@@ -268,6 +282,7 @@ impl<'a> Run<'a> {
             weight,
             cost_s: 0.0,
             failures: Vec::new(),
+            has_slow_probe: false,
         }
     }
 
@@ -296,6 +311,7 @@ impl<'a> Run<'a> {
             let Some(smaller) = shrunk(launch) else { break };
             let cut_off_ns = HOPELESS_SLOWDOWN * LOOPING_SLOWDOWN * time_ns;
             let verdict = self.measure_one(evaluation(smaller).cut_off_at(cut_off_ns))?;
+            self.has_slow_probe |= matches!(verdict, Verdict::Failed(Fault::Hung, _));
             let Some(ns) = first_time_ns(&verdict) else {
                 break;
             };
@@ -364,6 +380,7 @@ impl<'a> Run<'a> {
             space: candidates.space,
             original: candidates.original,
             original_ns,
+            weight_ns: self.weight.time_ns,
             trials,
             failures: self.failures,
             confirmations,

@@ -5,8 +5,9 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::anyhow;
-use foresight_analysis::tune::live::{Pair, Shapes};
+use foresight_analysis::tune::live::{Gain, Pair, Shapes, Worth};
 use foresight_reports::Table;
+use foresight_reports::units::{duration, percent};
 use foresight_runners::bench::quantile;
 use serde_json::{Value, json};
 
@@ -62,6 +63,10 @@ pub(super) fn measure(
         eprintln!(
             "warning: the program's output changes. Unless this line is a time, do not use these shapes:\n  original: {original}\n  tuned:    {tuned}"
         );
+    } else if let Some(Pair { original, tuned }) = &gain.changed_time {
+        eprintln!(
+            "the output is the same, if this line is a timer's:\n  original: {original}\n  tuned:    {tuned}"
+        );
     }
 
     let of_runs = |figure: fn(&Pair<f64>) -> f64, fraction| {
@@ -90,12 +95,32 @@ pub(super) fn measure(
     rows.push([json!(runs)].into_iter().chain(figures).chain(counts));
     rows.print(format)?;
     if gain.changed_line.is_none() {
-        eprintln!("to keep these launches, change the source:");
-        shapes
-            .source_changes()
-            .for_each(|change| eprintln!("  {change}"));
+        advise(shapes, &gain, original_s, tuned_s);
     }
     Ok(())
+}
+
+fn advise(shapes: &Shapes, gain: &Gain, original_s: f64, tuned_s: f64) {
+    let saved_s = gain.kernels_s.original - gain.kernels_s.tuned;
+    let kernels = match saved_s > 0.0 {
+        true => format!(
+            "its kernels save {}, or {} of a run",
+            duration(saved_s * 1e9),
+            percent(saved_s / original_s)
+        ),
+        false => "its kernels save nothing".into(),
+    };
+    let speed = format!("the program is {:.3} times as fast", original_s / tuned_s);
+    match gain.worth() {
+        Worth::Keeping => eprintln!("{speed}. To keep these launches, change the source:"),
+        Worth::Trying => eprintln!(
+            "{speed}, which is no sure gain, but {kernels}. Applying costs time that a new build does not, so time one with these changes:"
+        ),
+        Worth::Nothing => return eprintln!("{speed}, and {kernels}: leave the source as it is"),
+    }
+    for change in shapes.source_changes() {
+        eprintln!("  {change}");
+    }
 }
 
 /// The row of a program that has no tuned run, since no launch was beaten.

@@ -44,7 +44,7 @@ fn outlook(survey: Survey) -> String {
         .most_speed_up()
         .map_or("they fill it".into(), |most| {
             let share = percent(survey.chosen_s / survey.wall_s);
-            format!("that is {share} of it, so the program can get at most {most:.2} times as fast")
+            format!("that is {share} of it, so the program can get at most {most:.2} times as fast, if they took no time")
         });
     format!(
         "a run takes {wall} and its kernels {kernels}. Those worth tuning take {chosen}: {bound}"

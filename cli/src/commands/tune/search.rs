@@ -114,7 +114,7 @@ fn weigh(tuner: &Tuner, targets: &[Target], options: &Options) -> Vec<Option<Wei
     let all_ns: f64 = weights.iter().map(|weight| weight.time_ns).sum();
     if all_ns > 0.0 {
         eprintln!(
-            "the codelets' launches took {} of the recorded run, which is the most that it can gain",
+            "at their replayed times, the codelets' launches make up {} of the recorded run",
             duration(all_ns)
         );
         for (

@@ -111,7 +111,9 @@ fn a_launch_that_changes_nothing_keeps_its_shape_unless_shapes_are_named() {
 #[test]
 #[ignore = "needs FORESIGHT_CUDA_LIB"]
 fn one_command_tunes_a_program_and_resumes_only_for_the_same_build() {
-    let lab = built();
+    let mut lab = built();
+    // The kernels' saving then outweighs any run, whose own times are noise.
+    lab.set("FAKE_LONG", "1");
     let tune = |kernels: &str| {
         let words = format!("tune --budget 100 --runs 2 --format json -- ./program {kernels}");
         lab.foresight(&words)
@@ -128,14 +130,14 @@ fn one_command_tunes_a_program_and_resumes_only_for_the_same_build() {
             .unwrap_or_else(|| panic!("no `{text}` in {said:?}"))
     };
     let steps = [
-        "so the program can get at most",
+        "Those worth tuning take",
         "recording",
         "spreads: 27.6% of that, and up to 62 candidates",
         "loops: 100 candidates tried",
         "spreads: launch with <<<4096, 64>>> in place of <<<1024, 256>>>; set cudaFunc",
     ];
     assert!(
-        steps.map(place).is_sorted() && !said.stderr.contains("-brief"),
+        steps.map(place).is_sorted() && !said.stderr.contains("brief"),
         "{said:?}"
     );
 
@@ -188,10 +190,24 @@ fn a_kernel_that_repeats_itself_is_tuned_on_its_first_launch() {
 #[test]
 #[ignore = "needs FORESIGHT_CUDA_LIB"]
 fn blocks_that_a_probe_shows_to_be_fixed_are_not_searched() {
-    let found = row(&run(
-        &mut recorded("tiles").foresight("tune codelets --format json")
-    ));
+    let said = run(&mut recorded("tiles").foresight("tune codelets --format json"));
+    let found = row(&said);
     assert_eq!([&found["candidates"], &found["failed"]], [4, 0]);
+    assert!(said.stderr.contains("so its own is kept"), "{said:?}");
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn a_probe_that_outlasted_the_time_limit_is_said_to_have_narrowed_the_search() {
+    let lab = recorded("loops");
+    let warns = |flags: &str| {
+        let said = run(&mut lab.foresight(&format!("tune codelets --budget 2 {flags}")));
+        said.stderr.contains("a probe outlasted --time-limit")
+    };
+    assert!(!warns(""));
+    let hung = r#"/fewer threads/s/"times_ns":[^}]+/"failed":["hung",""]/"#;
+    lab.shell(&format!("sed -i -E '{hung}' tuning/journal.jsonl"));
+    assert!(warns("") && !warns("--time-limit 20"));
 }
 
 #[test]
