@@ -6,7 +6,7 @@ use foresight_workloads::manifest::{Defines, Tunable, Workload};
 
 use super::error::TuningError;
 use super::evaluation::{Evaluation, LaunchSettings};
-use crate::tune::Space;
+use crate::tune::{Space, SpaceError};
 
 /// The value of a parameter that is left as the driver or the compiler has it.
 const DEFAULT: &str = "default";
@@ -33,30 +33,12 @@ impl<'a> Candidates<'a> {
         tolerance: Option<Tolerance>,
         launches: Vec<LaunchSettings>,
     ) -> Result<Self, TuningError> {
-        let mut names = Vec::new();
-        let mut rows = vec![Vec::new(); launches.len()];
-        let mut column = |name: &str, value: &dyn Fn(&LaunchSettings) -> Option<u32>| {
-            let values: Vec<_> = launches.iter().map(value).collect();
-            if ["threads", "blocks"].contains(&name) || values.iter().any(|v| *v != values[0]) {
-                names.push(name.to_owned());
-                for (row, value) in rows.iter_mut().zip(values) {
-                    row.push(value.map_or(DEFAULT.into(), |value| value.to_string()));
-                }
-            }
-        };
-        for (axis, suffix) in ["", "_y", "_z"].into_iter().enumerate() {
-            column(&format!("threads{suffix}"), &|one| Some(one.block[axis]));
-            column(&format!("blocks{suffix}"), &|one| Some(one.grid[axis]));
-        }
-        column("shared_bytes", &|one| Some(one.dynamic_shared_bytes));
-        column("carve_out", &|one| one.carve_out_percent);
-        column("registers", &|one| one.max_registers);
         let original = LaunchSettings::of(codelet);
         Ok(Self {
             name: codelet.name(),
             kernel: codelet.launch().kernel.clone(),
             kind: Kind::Recorded(codelet, tolerance),
-            space: Space::new(&names, &rows)?,
+            space: space_of(&launches)?,
             original: launches
                 .iter()
                 .position(|one| *one == original)
@@ -119,4 +101,27 @@ impl<'a> Candidates<'a> {
             Kind::Source(..) => None,
         }
     }
+}
+
+/// The settings in which `launches` differ are its parameters.
+pub(super) fn space_of(launches: &[LaunchSettings]) -> Result<Space, SpaceError> {
+    let mut names = Vec::new();
+    let mut rows = vec![Vec::new(); launches.len()];
+    let mut column = |name: &str, value: &dyn Fn(&LaunchSettings) -> Option<u32>| {
+        let values: Vec<_> = launches.iter().map(value).collect();
+        if ["threads", "blocks"].contains(&name) || values.iter().any(|v| *v != values[0]) {
+            names.push(name.to_owned());
+            for (row, value) in rows.iter_mut().zip(values) {
+                row.push(value.map_or(DEFAULT.into(), |value| value.to_string()));
+            }
+        }
+    };
+    for (axis, suffix) in ["", "_y", "_z"].into_iter().enumerate() {
+        column(&format!("threads{suffix}"), &|one| Some(one.block[axis]));
+        column(&format!("blocks{suffix}"), &|one| Some(one.grid[axis]));
+    }
+    column("shared_bytes", &|one| Some(one.dynamic_shared_bytes));
+    column("carve_out", &|one| one.carve_out_percent);
+    column("registers", &|one| one.max_registers);
+    Space::new(&names, &rows)
 }

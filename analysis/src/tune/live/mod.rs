@@ -15,6 +15,8 @@ mod output;
 mod page;
 mod prior;
 mod program;
+#[cfg(test)]
+mod recorded_searches;
 mod run;
 mod shapes;
 mod task;

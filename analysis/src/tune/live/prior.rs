@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foresight_models::correlation::spearman;
 use foresight_models::foresight::{ForeSight, Shape, Variant};
 use foresight_models::gpu::{Clocks, Gpu, recognise};
 use foresight_models::model::{Evidence, Target};
-use foresight_models::profile::{Launch, Metric, Profile};
+use foresight_models::profile::{Code, Launch, Metric, Profile};
 use foresight_models::timeline::function;
-use statrs::statistics::{Data, OrderStatistics, RankTieBreaker, Statistics};
 
 use super::candidates::Candidates;
 use super::evaluation::LaunchSettings;
@@ -21,18 +21,34 @@ pub(crate) struct Prior(Vec<Option<f64>>);
 impl Prior {
     /// On `gpu`, if `profile` has the original launch.
     pub(super) fn of(candidates: &Candidates, profile: &Profile, gpu: &Gpu) -> Option<Self> {
-        let original = &candidates.launches[candidates.original];
-        let is_original = |launch: &&Launch| is_launch_of(launch, &candidates.kernel, original);
+        let (kernel, launches) = (&candidates.kernel, &candidates.launches);
+        let codes = || {
+            let limits = launches.iter().map(|one| one.max_registers);
+            let limits = Vec::from_iter(BTreeSet::from_iter(limits));
+            let codelet = candidates.codelet().filter(|_| limits.len() > 1);
+            codelet.map_or_else(BTreeMap::new, |codelet| {
+                codelet.limited_code(gpu.compute_capability, &limits)
+            })
+        };
+        let original = &launches[candidates.original];
+        Self::predict(kernel, original, launches, codes, profile, gpu)
+    }
+
+    /// `codes` gives the kernel under each register limit, and under none.
+    pub(super) fn predict(
+        kernel: &str,
+        original: &LaunchSettings,
+        launches: &[LaunchSettings],
+        codes: impl FnOnce() -> BTreeMap<Option<u32>, Code>,
+        profile: &Profile,
+        gpu: &Gpu,
+    ) -> Option<Self> {
+        let is_original = |launch: &&Launch| is_launch_of(launch, kernel, original);
         let launch = profile.launches.iter().find(is_original)?;
         let device = profile.devices.get(launch.device)?;
         let source = recognise(device, std::slice::from_ref(gpu)).ok()?.gpu;
 
-        let limits = candidates.launches.iter().map(|one| one.max_registers);
-        let limits = Vec::from_iter(BTreeSet::from_iter(limits));
-        let codelet = candidates.codelet().filter(|_| limits.len() > 1);
-        let codes = codelet.map_or_else(BTreeMap::new, |codelet| {
-            codelet.limited_code(gpu.compute_capability, &limits)
-        });
+        let codes = codes();
         let shape = |one: &LaunchSettings| {
             let mut shape = Shape::new(threads(one.grid), one.block);
             shape.shared_bytes = one.dynamic_shared_bytes;
@@ -49,7 +65,7 @@ impl Prior {
             .reshaped_ns(&evidence, shape(original)?, target)
             .ok()?;
         let predict = |one| reshaped_ns(&shape(one)?);
-        Some(Self(candidates.launches.iter().map(predict).collect()))
+        Some(Self(launches.iter().map(predict).collect()))
     }
 
     pub(super) fn time_ns(&self, candidate: usize) -> Option<f64> {
@@ -60,10 +76,7 @@ impl Prior {
     pub(super) fn rank_correlation(&self, trials: &[Trial]) -> Option<f64> {
         let both = |trial: &Trial| self.0[trial.candidate].zip(trial.outcome.time_ms());
         let (predicted, measured): (Vec<_>, Vec<_>) = trials.iter().filter_map(both).unzip();
-        let ranks = |times: Vec<f64>| Data::new(times).ranks(RankTieBreaker::Average);
-        let (x, y) = (ranks(predicted), ranks(measured));
-        let spread = x.iter().std_dev() * y.iter().std_dev();
-        Some(x.covariance(y) / spread).filter(|correlation| correlation.is_finite())
+        spearman(&predicted, &measured)
     }
 }
 
