@@ -22,9 +22,15 @@ pub(crate) struct Args {
     /// Also write the tables as LaTeX, for \input.
     #[arg(long, value_name = "FILE")]
     latex: Option<PathBuf>,
+    /// Print what `tune` gained on whole programs, in place of the claims.
+    #[arg(long, conflicts_with_all = ["html", "latex"])]
+    tuning: bool,
 }
 
 pub(crate) fn run(args: &Args, format: Format) -> Outcome {
+    if args.tuning {
+        return reproduce::tuned_programs().print(format);
+    }
     let selection = Selection::new(catalog::resolve(&["all"])?, &[])?;
     let validation = Request::new(selection, Roster::built_in()).run(&|_, _| {})?;
     let h20 = study::h20();

@@ -9,7 +9,7 @@ use std::{env, fs};
 use foresight_analysis::explore::study;
 use foresight_models::gpu::{Gpu, catalog};
 use foresight_reports::Table;
-use foresight_validation::{Request, Roster, Selection, Validation, joined, present};
+use foresight_validation::{Request, Roster, Selection, Validation, joined, present, reproduce};
 use foresight_workloads::recorded;
 use serde::{Deserialize, Serialize};
 
@@ -171,6 +171,7 @@ fn the_gate_fails_on_a_higher_error_or_lost_cases_and_passes_a_lower_error() {
 fn table(name: &str) -> Table {
     let (run, name) = match name {
         "study" => return study::table(),
+        "tuned-programs" => return reproduce::tuned_programs(),
         "other-cards" => (&*OTHER_CARDS, "other-paths"),
         name => (&*RUN, name),
     };

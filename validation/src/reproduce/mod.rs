@@ -6,7 +6,9 @@ mod claim;
 mod claims;
 mod figures;
 mod present;
+mod tuning;
 
 pub use claim::{Claim, DesignGain};
 pub use claims::claims;
 pub use present::{footnotes, full_table, page, short_table, sources, table};
+pub use tuning::tuned_programs;
