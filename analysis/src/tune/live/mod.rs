@@ -11,23 +11,26 @@ mod confirmation;
 mod error;
 mod evaluation;
 mod launches;
+mod output;
 mod page;
 mod prior;
 mod program;
+#[cfg(test)]
+mod recorded_searches;
 mod run;
 mod shapes;
 mod task;
 mod tuner;
 mod weights;
 
-pub use apply::{Gain, Pair};
+pub use apply::{Gain, Pair, Worth};
 pub use confirmation::Confirmation;
 pub use error::TuningError;
 pub use evaluation::{Fault, LaunchSettings};
 pub use launches::Choices;
 pub use page::page;
 pub use program::{Step, Survey};
-pub use run::{Options, Tuned, Winner, tune_codelet, tune_source};
+pub use run::{Options, Tuned, Winner, tune_codelet, tune_source, tune_weighed};
 pub use shapes::Shapes;
 pub use task::TASK;
 pub use tuner::Tuner;

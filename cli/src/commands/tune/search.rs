@@ -64,12 +64,14 @@ pub(super) fn run<'a>(
     let started = Instant::now();
     let weights = weigh(tuner, targets, options);
     let tune = |place: usize| {
-        let (target, mut options) = (&targets[place], options.clone());
-        options.budget = weights[place].map_or(options.budget, |weight| weight.budget);
-        let tuned = match target {
-            Target::Codelet(codelet) => live::tune_codelet(tuner, codelet, &options),
-            Target::Source(tunable) => {
-                live::tune_source(tuner, tunable, &args.live.on_card.size, &options)
+        let target = &targets[place];
+        let tuned = match (target, weights[place]) {
+            (Target::Codelet(codelet), Some(weight)) => {
+                live::tune_weighed(tuner, codelet, options, weight)
+            }
+            (Target::Codelet(codelet), None) => live::tune_codelet(tuner, codelet, options),
+            (Target::Source(tunable), _) => {
+                live::tune_source(tuner, tunable, &args.live.on_card.size, options)
             }
         };
         process::exit_if_interrupted();
@@ -112,7 +114,7 @@ fn weigh(tuner: &Tuner, targets: &[Target], options: &Options) -> Vec<Option<Wei
     let all_ns: f64 = weights.iter().map(|weight| weight.time_ns).sum();
     if all_ns > 0.0 {
         eprintln!(
-            "the codelets' launches took {} of the recorded run, which is the most that it can gain",
+            "at their replayed times, the codelets' launches make up {} of the recorded run",
             duration(all_ns)
         );
         for (

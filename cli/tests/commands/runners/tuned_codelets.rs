@@ -111,7 +111,9 @@ fn a_launch_that_changes_nothing_keeps_its_shape_unless_shapes_are_named() {
 #[test]
 #[ignore = "needs FORESIGHT_CUDA_LIB"]
 fn one_command_tunes_a_program_and_resumes_only_for_the_same_build() {
-    let lab = built();
+    let mut lab = built();
+    // The kernels' saving then outweighs any run, whose own times are noise.
+    lab.set("FAKE_LONG", "1");
     let tune = |kernels: &str| {
         let words = format!("tune --budget 100 --runs 2 --format json -- ./program {kernels}");
         lab.foresight(&words)
@@ -128,14 +130,14 @@ fn one_command_tunes_a_program_and_resumes_only_for_the_same_build() {
             .unwrap_or_else(|| panic!("no `{text}` in {said:?}"))
     };
     let steps = [
-        "so the program can get at most",
+        "Those worth tuning take",
         "recording",
         "spreads: 27.6% of that, and up to 62 candidates",
         "loops: 100 candidates tried",
         "spreads: launch with <<<4096, 64>>> in place of <<<1024, 256>>>; set cudaFunc",
     ];
     assert!(
-        steps.map(place).is_sorted() && !said.stderr.contains("-brief"),
+        steps.map(place).is_sorted() && !said.stderr.contains("brief"),
         "{said:?}"
     );
 
@@ -174,4 +176,50 @@ fn a_program_that_gains_nothing_has_its_row_and_one_that_cannot_be_tuned_says_wh
         let mut tune = lab.foresight(&format!("tune --out other -- {program}"));
         ended(tune.spawn().unwrap(), status).ends(status, why);
     }
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn a_kernel_that_repeats_itself_is_tuned_on_its_first_launch() {
+    let lab = built();
+    let said = run(&mut lab.foresight("tune --runs 1 --format json -- ./program brief repeats"));
+    assert_eq!(row(&said)["kernel_speed_up"].as_f64().unwrap().round(), 2.0);
+    assert!(!said.stderr.contains("changes no memory"), "{said:?}");
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn blocks_that_a_probe_shows_to_be_fixed_are_not_searched() {
+    let said = run(&mut recorded("tiles").foresight("tune codelets --format json"));
+    let found = row(&said);
+    assert_eq!([&found["candidates"], &found["failed"]], [4, 0]);
+    assert!(said.stderr.contains("so its own is kept"), "{said:?}");
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn a_probe_that_outlasted_the_time_limit_is_said_to_have_narrowed_the_search() {
+    let lab = recorded("loops");
+    let warns = |flags: &str| {
+        let said = run(&mut lab.foresight(&format!("tune codelets --budget 2 {flags}")));
+        said.stderr.contains("a probe outlasted --time-limit")
+    };
+    assert!(!warns(""));
+    let hung = r#"/fewer threads/s/"times_ns":[^}]+/"failed":["hung",""]/"#;
+    lab.shell(&format!("sed -i -E '{hung}' tuning/journal.jsonl"));
+    assert!(warns("") && !warns("--time-limit 20"));
+}
+
+#[test]
+#[ignore = "needs FORESIGHT_CUDA_LIB"]
+fn a_search_ends_when_the_journal_says_that_its_time_is_spent() {
+    let lab = recorded("spreads");
+    let tried = |flags: &str| {
+        let words = format!("tune codelets --budget 10 --format json {flags}");
+        row(&run(&mut lab.foresight(&words)))["evaluations"].clone()
+    };
+    assert_eq!(tried(""), 10);
+    lab.shell(r#"sed -i -E 's/"cost_s":[^,}]+/"cost_s":1.0/' tuning/journal.jsonl"#);
+    // The original is among them, and was paid for before the search.
+    assert_eq!(tried("--search-time 3"), 4);
 }
