@@ -371,6 +371,11 @@ proptest! {
         }
         let first = launches.iter().min_by_key(|launch| launch.0 + launch.2).unwrap().0;
         let last = launches.iter().map(|launch| launch.0 + launch.2 + launch.3).max().unwrap();
+        let returns = waits.iter().map(|(at, long)| at + long);
+        let (first, last) = match returns.clone().min().filter(|&returned| returned < first) {
+            Some(returned) => (returned, returns.fold(last, u32::max)),
+            None => (first, last),
+        };
         prop_assert_eq!(timeline(&events).measured().total().time_ns(), f64::from(last - first) * 1e3);
         prop_assert!(scaled(&events, 0.3).iter().all(|us| *us >= 0.0 && us.is_finite()));
     }

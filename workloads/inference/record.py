@@ -7,8 +7,8 @@ record.py once MODEL            each job's prefill and first decode steps, for `
 SMS lists the partitions that `times` runs on [96,64].
 """
 
+import json
 import os
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -38,7 +38,9 @@ def start(model: str, **settings: Any) -> Any:
     """With vLLM's defaults, but CUDA graphs only for the jobs' batches."""
     name, batches = model.removesuffix("-fp8"), [batch for batch, _ in JOBS]
     folder = tempfile.mkdtemp()
-    shutil.copy(DATA / "inference" / "models" / f"{name}.json", Path(folder) / "config.json")
+    config = json.loads((DATA / "inference" / "models" / f"{name}.json").read_text())
+    config["architectures"] = [config["model_type"].title().replace("_", "") + "ForCausalLM"]
+    (Path(folder) / "config.json").write_text(json.dumps(config))
     return vllm_job.start(
         folder,
         max(vllm_job.cached_tokens(*job, OUTPUT) for job in JOBS),

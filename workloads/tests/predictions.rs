@@ -209,8 +209,9 @@ fn some_model_reads_each_parameter() {
         .map(|evidence| MODEL.prepare(&evidence))
         .chain(traced);
     let read = Vec::from_iter(read.map(Result::unwrap));
+    // An ncu export, with no count of tensor operations.
     let (tensor, _) = launches()
-        .find(|(launch, _)| launch.workload == "pipe-tensor")
+        .find(|(launch, _)| launch.workload.starts_with("fp8gemm"))
         .unwrap();
 
     let is_read = |name: &str, base: &Gpu| {

@@ -187,7 +187,8 @@ fn a_real_run_moved_to_an_h100_takes_about_its_measured_time() {
         });
         found.unwrap().total_ns
     };
-    let moved = &run.json()["savings"][0];
+    let found = run.json();
+    let moved = found["savings"].as_array().unwrap().last().unwrap();
     assert_eq!(
         (&moved["cure"], &moved["subject"]),
         (&json!("move"), &json!("h100"))

@@ -162,7 +162,7 @@ fn validate_scores_the_llm_set_alone_on_request() {
     );
     assert_eq!(run.status, Some(0), "{}", run.stderr);
     assert!(
-        run.stderr.contains("196 jobs") && run.stderr.contains("41 measured runs"),
+        run.stderr.contains("252 jobs") && run.stderr.contains("54 measured runs"),
         "{}",
         run.stderr
     );

@@ -112,7 +112,12 @@ fn models_workloads_and_gpus_narrow_the_run_and_json_goes_to_standard_output() {
     let roles = Vec::from_iter(rows.iter().map(|row| (&*row["source"], &*row["role"])));
     assert_eq!(
         roles,
-        [("h100", "scored"), ("h200.probed", "apart")].repeat(3)
+        [
+            ("h100", "scored"),
+            ("h100.probed", "apart"),
+            ("h200.probed", "apart")
+        ]
+        .repeat(3)
     );
     assert!(
         rows.iter()

@@ -15,6 +15,8 @@ const MAX_DIMENSION: f64 = 1e7;
 /// Context lengths are often written as a number that stands for "no limit".
 const MAX_LENGTH: f64 = u32::MAX as f64;
 const EXPERT_KEYS: [&str; 3] = ["num_local_experts", "num_experts", "n_routed_experts"];
+/// The `model_type`s that normalise a token's queries and keys over all heads together.
+const WITH_QK_NORMS: [&str; 3] = ["olmo2", "olmoe", "minimax_m2"];
 /// Where ModelOpt says how it quantised a checkpoint.
 const SIDECAR: &str = "hf_quant_config.json";
 
@@ -196,6 +198,7 @@ impl Config {
                 .map(|scheme| Precision::declared(scheme, layers))
                 .transpose()?
                 .unwrap_or_default(),
+            has_qk_norms: WITH_QK_NORMS.contains(&model_type),
             experts: self.experts(layers, intermediate)?,
             latent: self.latent()?,
         })

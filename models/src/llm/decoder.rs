@@ -33,6 +33,8 @@ pub struct Decoder {
     pub max_positions: Option<u32>,
     /// The types of its weights and its KV cache.
     pub precision: Precision,
+    /// Whether queries and keys have norms over all heads.
+    pub(super) has_qk_norms: bool,
     pub(super) experts: Option<Experts>,
     pub(super) latent: Option<Latent>,
 }

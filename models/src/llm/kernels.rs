@@ -10,8 +10,8 @@ use super::{DataType, Decoder, Layout};
 
 /// `mma` takes 16 rows at a time.
 const MMA_ROWS: f64 = 16.0;
-/// Scales keep narrow weights from streaming as fast as wide ones.
-const NARROW_STREAM_SLOWDOWN: f64 = 1.03;
+/// Scales keep narrow weights from streaming at DRAM's speed.
+const NARROW_STREAM_SLOWDOWN: f64 = 1.08;
 /// The traffic for each input of a GEMM in a narrow type: it is read for its scale, read again, and
 /// written narrow.
 const NARROWING_BYTES: f64 = 5.0;
@@ -23,7 +23,7 @@ const POPULARITY_SHAPE: f64 = 0.6;
 /// The empty rows in an expert's last tile, on average. Tiles shrink where experts have fewer.
 const EXPERT_PADDING_ROWS: f64 = 32.0;
 /// A grouped GEMM gathers its rows and has short loops, so it computes and streams more slowly.
-const GROUPED_SLOWDOWNS: [f64; 2] = [1.9, 1.15];
+const GROUPED_SLOWDOWNS: [f64; 2] = [1.9, 1.2];
 /// The share of the softmax's exponentials that attention's GEMMs do not hide.
 const EXPOSED_SOFTMAX: f64 = 0.75;
 /// What a query costs beyond its keys, counted in keys. In a prompt it is the masked half of the

@@ -4,7 +4,7 @@ use super::LlmError;
 use crate::foresight::{ForeSight, Variant};
 use crate::gpu::{Gpu, Parameters};
 use crate::model::{Evidence, Model, Predictor, Profiled, Target};
-use crate::profile::{Launch, Metric};
+use crate::profile::{Counters, Launch, Metric};
 use crate::work::Work;
 
 /// A kind of work in a forward pass.
@@ -35,37 +35,38 @@ enum Measure {
     /// At the clock of a steady load.
     TensorFlops,
     DramBytes,
+    /// DRAM bytes, with the profile's writes turned into reads: the operator writes next to nothing.
+    ReadBytes,
 }
 
 /// In vLLM's prefills on an H100 and an H200, the GEMMs take 1.10 to 1.17 times as long for each
 /// FLOP as in this profile, which is of one launch on a cool card.
-const STEADY_SLOWDOWN: f64 = 1.14;
+const STEADY_SLOWDOWN: f64 = 1.15;
 
-/// vLLM's run of Llama-3-8B that the profiles are from.
-const WORKLOAD: &str = "Llama-3-8B-8x1024x32";
-/// The prefill's widest GEMM, and the LM head.
-const GATE_AND_UP: &str = "nvjet_sm90_tst_192x192_64x4_2x1_v_bz_coopB_TNN";
-const LM_HEAD: &str = "nvjet_sm90_tst_256x8_64x6_2x1_v_bz_TNT";
+/// Kernels of vLLM's prefill of Llama-3-8B: its widest GEMM, its norm and its activation.
+const GEMM: &str = "nvjet_sm90_tst_192x192_64x4_2x1_v_bz_coopB_TNN";
 const NORM: &str = "triton_red_fused__to_copy_add_mean_mul_pow_rsqrt_2";
 const ACTIVATION: &str = "triton_poi_fused_mul_silu_slice_1";
+/// A workload that only DRAM limits, on any card.
+const STREAM: &str = "add-32768x1600";
 
-/// Each operator's kernel, in the order of [`Operator`]. After a change here, `validate` gives the
+/// Each operator's kernel or workload, in the order of [`Operator`]. After a change here, `validate` gives the
 /// new [`HostCosts::FITTED`](super::HostCosts::FITTED).
 ///
-/// vLLM has another attention kernel for each generation, which no profile of Hopper's shows. Each
-/// multiplies at the speed of a large GEMM, and reads at that of a skinny one.
+/// On each card vLLM has other kernels for attention and skinny GEMMs, cut to fit its SMs, which no
+/// profile of another card's shows. They multiply at the speed of a large GEMM, and read at that of a stream.
 const STAND_INS: [(Operator, &str, Measure); 7] = [
-    (Operator::Gemm, GATE_AND_UP, Measure::TensorFlops),
-    (Operator::Weights, LM_HEAD, Measure::DramBytes),
-    (Operator::Attention, GATE_AND_UP, Measure::TensorFlops),
-    (Operator::KvCache, LM_HEAD, Measure::DramBytes),
+    (Operator::Gemm, GEMM, Measure::TensorFlops),
+    (Operator::Weights, STREAM, Measure::ReadBytes),
+    (Operator::Attention, GEMM, Measure::TensorFlops),
+    (Operator::KvCache, STREAM, Measure::ReadBytes),
     (Operator::Norm, NORM, Measure::DramBytes),
     (Operator::Pointwise, ACTIVATION, Measure::DramBytes),
     (Operator::Sampling, ACTIVATION, Measure::DramBytes),
 ];
 
 impl Operator {
-    /// Every operator, with the kernel whose profile stands in for it.
+    /// Every operator, with the kernel or workload whose profile stands in for it.
     pub fn stand_ins() -> impl Iterator<Item = (Self, &'static str)> {
         STAND_INS
             .iter()
@@ -107,28 +108,33 @@ fn failed(workload: &'static str, problem: impl ToString) -> LlmError {
 }
 
 impl Library {
-    /// Takes each operator's profile from `find`, which is given a workload and a kernel.
+    /// Takes each operator's profile from `find`, which is given the name of vLLM's kernel or of a workload.
     ///
     /// # Errors
     /// If a profile is missing, or does none of the work that it is to stand for.
-    pub fn new<'a>(find: impl Fn(&str, &str) -> Option<Profiled<'a>>) -> Result<Self, LlmError> {
+    pub fn new<'a>(find: impl Fn(&str) -> Option<Profiled<'a>>) -> Result<Self, LlmError> {
         let stand_in = |&(_, workload, measure): &(Operator, &'static str, Measure)| {
-            let profiled =
-                find(WORKLOAD, workload).ok_or_else(|| failed(workload, "it is missing"))?;
+            let profiled = find(workload).ok_or_else(|| failed(workload, "it is missing"))?;
             let counted = Work::of(profiled).map_err(|refusal| failed(workload, refusal))?;
             let work = match measure {
                 Measure::TensorFlops => counted.tensor.operations(),
-                Measure::DramBytes => (counted.dram_read_bytes + counted.dram_write_bytes).0,
+                Measure::DramBytes | Measure::ReadBytes => {
+                    (counted.dram_read_bytes + counted.dram_write_bytes).0
+                }
             };
             if work <= 0.0 {
                 return Err(failed(workload, "it does none of the operator's work"));
             }
             let mut launch = profiled.launch.clone();
             launch.counters.set(Metric::MemoryInUseBytes, 0.0);
-            if measure == Measure::TensorFlops {
-                // An engine serves in FP16 where there is no BF16, and as fast.
-                launch.counters.set(Metric::Bf16Ops, 0.0);
-                launch.counters.set(Metric::Fp16Ops, work);
+            match measure {
+                Measure::TensorFlops => {
+                    // An engine serves in FP16 where there is no BF16, and as fast.
+                    launch.counters.set(Metric::Bf16Ops, 0.0);
+                    launch.counters.set(Metric::Fp16Ops, work);
+                }
+                Measure::DramBytes => {}
+                Measure::ReadBytes => turn_writes_into_reads(&mut launch.counters),
             }
             Ok(StandIn {
                 workload,
@@ -165,6 +171,19 @@ impl Library {
                 ))
             });
         prepared.collect::<Result<_, _>>().map(Operators)
+    }
+}
+
+fn turn_writes_into_reads(counters: &mut Counters) {
+    for (reads, writes) in [
+        (Metric::DramReadBytes, Metric::DramWriteBytes),
+        (Metric::PortReadBytes, Metric::PortWriteBytes),
+        (Metric::L2ReadSectors, Metric::L2WriteSectors),
+    ] {
+        if let (Some(read), Some(written)) = (counters.get(reads), counters.get(writes)) {
+            counters.set(reads, read + written);
+            counters.set(writes, 0.0);
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::pass::Pass;
 use super::{DataType, Decoder, Engine};
 
 /// Four GEMMs, two norms, the rotary embedding, the KV store, the activation, and attention
-/// with the kernel that joins its splits. vLLM compiles norms of queries and keys into the rotary embedding's.
+/// with the kernel that joins its splits.
 const KERNELS_PER_LAYER: f64 = 11.0;
 /// What experts add: the router, its choice, the sorting of tokens and the sum of their results.
 pub(super) const ROUTING_KERNELS: f64 = 4.0;
@@ -16,9 +16,12 @@ pub(super) const ROUTING_KERNELS: f64 = 4.0;
 const NARROWING_KERNELS: f64 = 1.0;
 /// What latent attention adds: two norms, and the GEMMs that expand its queries and results.
 const LATENT_KERNELS: f64 = 5.0;
+/// A norm over all heads of the queries, and one of the keys. Those of single heads are compiled
+/// into the rotary embedding's kernels.
+const QK_NORM_KERNELS: f64 = 2.0;
 /// What a kernel in a CUDA graph takes beyond its start-up and its streaming: a gap of 0.5 µs, and
 /// the filling and draining of its pipeline. It matches this project's Llama-3-8B decode steps.
-const GRAPH_GAP_NS: f64 = 2000.0;
+const GRAPH_GAP_NS: f64 = 2200.0;
 
 pub(super) fn start_up_ns(kernels: f64, rates: &Rates) -> f64 {
     kernels * (rates.parameters.launch_overhead_ns + GRAPH_GAP_NS)
@@ -54,6 +57,7 @@ impl Pass {
             dense != DataType::Bf16 && decoder.precision.speed(dense, &rates.parameters).is_some();
         let layer_kernels = KERNELS_PER_LAYER
             + decoder.latent.map_or(0.0, |_| LATENT_KERNELS)
+            + f64::from(decoder.has_qk_norms) * QK_NORM_KERNELS
             + f64::from(is_narrow) * NARROWING_KERNELS;
         let expert_layers = decoder.experts.map_or(0, |experts| experts.layers);
         let kernels = layers * layer_kernels + f64::from(expert_layers) * ROUTING_KERNELS;

@@ -32,8 +32,21 @@ fn time_ns(predictor: &dyn Predictor, gpu: &Gpu) -> Option<f64> {
 fn the_source_gives_back_the_measured_time() {
     let mut wrong = Vec::new();
     each_launch(|launch, source, predictor| {
-        let ratio =
-            time_ns(predictor, source).unwrap() / launch.counters.get(Metric::DurationNs).unwrap();
+        // A power cap that happens to hold the clock at its base looks like a lock.
+        let base_hz = source.parameters.base_clock_mhz * 1e6;
+        let is_at_base = (launch.counters.get(Metric::SmClockHz))
+            .is_some_and(|hz| (hz / base_hz - 1.0).abs() < 0.002);
+        let measured_ns = launch.counters.get(Metric::DurationNs).unwrap();
+        let clocks = if is_at_base {
+            Clocks::Base
+        } else {
+            Clocks::Boost
+        };
+        let ratio = predictor
+            .predict(&Target::new(source, clocks))
+            .unwrap()
+            .time_ns
+            / measured_ns;
         if (ratio - 1.0).abs() > 1e-6 {
             wrong.push((launch.workload.clone(), ratio));
         }

@@ -6,14 +6,27 @@ use std::sync::LazyLock;
 use foresight_files::sheet::{Row, Sheet, SheetError};
 use foresight_models::llm::{Decoder, Layout, Library, Request, Traffic};
 
-use super::{files, runs};
+use foresight_models::model::Profiled;
+
+use super::{files, profiles, runs};
 
 /// The embedded profiles that stand in for a decoder's operators.
 pub fn library() -> &'static Library {
     static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+        let operators = profiles::one("pytorch/h100.profile.gz");
+        let launch = |name: &str| {
+            operators
+                .profile
+                .launches
+                .iter()
+                .find(|launch| launch.workload == name)
+        };
+        let source = &operators.source;
         // A run's first launch of a kernel is that of its prefill.
-        let find = |workload: &str, kernel: &str| {
-            runs::launches(workload).find(|profiled| profiled.launch.kernel == kernel)
+        let find = |name: &str| {
+            let kernel =
+                runs::launches("Llama-3-8B-8x1024x32").find(|one| one.launch.kernel == name);
+            kernel.or_else(|| launch(name).map(|launch| Profiled { launch, source }))
         };
         Library::new(find).expect("the tests build the library")
     });

@@ -34,6 +34,13 @@ pub fn profiles() -> &'static [RecordedProfile] {
     &PROFILES
 }
 
+/// One of them, by its path below `profiles/`, without the time that reading all takes.
+pub(super) fn one(path: &str) -> RecordedProfile {
+    let found = super::files("profiles").find(|(file, _)| *file == path);
+    let profile = found.and_then(|(_, bytes)| read(path, bytes).ok());
+    profile.expect("the tests read every embedded file")
+}
+
 fn read(path: &str, bytes: &[u8]) -> Result<RecordedProfile, Box<dyn std::error::Error>> {
     let (set, file) = path
         .split_once('/')

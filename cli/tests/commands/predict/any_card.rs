@@ -142,6 +142,6 @@ fn a_run_that_needs_more_memory_than_the_target_has_gets_no_time() {
     let runs = "$DATA/inference/runs";
     let job = format!("{runs}/source.profile.xz --timeline {runs}/Llama-3-8B-8x1024x32.json.xz");
     run(&format!("predict {job} --gpu rtx3080"))
-        .ends(2, "held 16.9 GiB of memory, and the card has 10");
+        .ends(2, "held 19.1 GiB of memory, and the card has 10");
     assert!(time_ns(&format!("predict {job} --gpu a10")) > 0.0);
 }
