@@ -211,7 +211,7 @@ fn some_model_reads_each_parameter() {
     let read = Vec::from_iter(read.map(Result::unwrap));
     // An ncu export, with no count of tensor operations.
     let (tensor, _) = launches()
-        .find(|(launch, _)| launch.workload.starts_with("fp8gemm"))
+        .find(|(launch, _)| launch.workload.starts_with("fp8gemm") && launch.probes.is_empty())
         .unwrap();
 
     let is_read = |name: &str, base: &Gpu| {

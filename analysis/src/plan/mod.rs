@@ -190,12 +190,13 @@ impl Service<'_> {
         } else if ttft_ns > self.max_ttft_ns || tpot_ns > self.max_tpot_ns {
             Err(Limit::Latency)
         } else {
-            let total = schedule.estimate(rates).total();
+            let estimate = schedule.estimate(rates);
+            let total = estimate.total();
             Ok(Load {
                 concurrency,
                 ttft_ns,
                 tpot_ns,
-                tokens_per_s_per_gpu: total.tokens / total.time_ns() * 1e9
+                tokens_per_s_per_gpu: total.tokens / (total.time_ns() + estimate.idle_ns) * 1e9
                     / f64::from(layout.gpus()),
             })
         })

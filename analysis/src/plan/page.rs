@@ -97,9 +97,12 @@ impl Service<'_> {
             "Tokens a second on each GPU",
             "A million tokens",
         ];
+        let has_prices = (found.iter()).any(|one| one.cost_per_million_tokens.is_some());
+        let shown = figures.len() + usize::from(has_prices);
         let columns = [Column::text("Deployment")]
             .into_iter()
-            .chain(figures.map(Column::number));
+            .chain(figures.map(Column::number))
+            .take(shown);
         let mut table = Table::new(
             "Each deployment at its best load within the limits.",
             columns,
@@ -112,7 +115,7 @@ impl Service<'_> {
                 times,
                 [number(best.tokens_per_s_per_gpu), cost],
             ];
-            table.push(cells.concat().into_iter().map(Cell::new));
+            table.push(cells.concat().into_iter().take(shown).map(Cell::new));
         }
         let answer = Section::new("Answer")
             .text(found.first().map(Deployment::verdict).unwrap_or_default())

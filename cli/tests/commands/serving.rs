@@ -290,6 +290,16 @@ fn equal_outputs_keep_sglangs_clients_in_step_so_all_wait_for_half_the_prompts()
 }
 
 #[test]
+fn a_clients_throughput_is_what_its_latencies_allow() {
+    let run = llm(
+        "Llama-3-8B",
+        "--gpu h100 --concurrency 1 --prompt 1024 --output 16 --spread 0",
+    );
+    let [ttft, tpot, rate] = ["ttft_s", "tpot_s", "tokens_per_s"].map(|name| run.numbers(name)[0]);
+    assert_near(rate, 16.0 / (ttft + 15.0 * tpot), 0.005);
+}
+
+#[test]
 fn a_rate_is_served_or_is_too_high_for_any_latency() {
     let at = |rate| {
         llm(

@@ -132,10 +132,10 @@ impl HostCosts {
             step_ns: 2.5e6,
             step_request_ns: 37e3,
         },
-        streaming_ns: 5.2e3,
+        streaming_ns: 6.5e3,
         prompt_layer_ns: 0.4e6,
         front_end: FrontEnd {
-            request_ns: 4.1e6,
+            request_ns: 4.2e6,
             token_ns: 6.8e3,
             passes: 3.8,
         },

@@ -2,6 +2,8 @@
 
 use super::library::{OPERATORS, Operator, Rate, Rates};
 use super::pass::{Pass, Stretch};
+use super::server::Log;
+use super::traffic::Arrivals;
 use super::{BatchCosts, Decoder, Engine, Latency, LlmError, Schedule, Traffic};
 use crate::model::Prediction;
 
@@ -15,7 +17,7 @@ pub struct Estimate {
     pub decode: Phase,
     /// Of a batch job, the mean over the requests from its start.
     pub first_token_ns: f64,
-    /// The time in which no request was there.
+    /// The time in which the engine had no request.
     pub idle_ns: f64,
 }
 
@@ -157,7 +159,7 @@ impl Schedule {
         }
         let engine = &engine;
         let pass_ns = |pass: &Pass| pass.time(decoder, engine, rates).total_ns();
-        let schedule = Self::timed(
+        let mut schedule = Self::timed(
             decoder,
             traffic,
             engine,
@@ -166,6 +168,21 @@ impl Schedule {
         )?;
         let decode_ns = pass_ns(&schedule.log.mean_decode());
         let latency = Latency::of(&schedule.log, traffic, &engine.host.front_end, decode_ns);
+        if let Arrivals::Clients(clients) = traffic.arrivals {
+            // A client sends nothing while it waits for the front end: Little's law.
+            let Log {
+                served, idle_ns, ..
+            } = &mut schedule.log;
+            let waited_ns = served.iter().map(|one| {
+                one.last_ns - one.arrival_ns
+                    + engine
+                        .host
+                        .front_end
+                        .time_ns(one.request.prompt_tokens, decode_ns)
+            });
+            let end_ns = served.last().map_or(0.0, |one| one.last_ns);
+            *idle_ns += (waited_ns.sum::<f64>() / clients as f64 - end_ns).max(0.0);
+        }
         Ok((schedule, latency))
     }
 

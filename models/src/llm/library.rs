@@ -39,8 +39,8 @@ enum Measure {
     ReadBytes,
 }
 
-/// In vLLM's prefills on an H100 and an H200, the GEMMs take 1.10 to 1.17 times as long for each
-/// FLOP as in this profile, which is of one launch on a cool card.
+/// In vLLM's prefills on an H100 and an H200, the GEMMs take 1.03 to 1.17 times as long for each
+/// FLOP as in this profile, which is of one launch on a cool card. Longer prefills are slower.
 const STEADY_SLOWDOWN: f64 = 1.15;
 
 /// Kernels of vLLM's prefill of Llama-3-8B: its widest GEMM, its norm and its activation.

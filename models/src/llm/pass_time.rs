@@ -21,7 +21,7 @@ const LATENT_KERNELS: f64 = 5.0;
 const QK_NORM_KERNELS: f64 = 2.0;
 /// What a kernel in a CUDA graph takes beyond its start-up and its streaming: a gap of 0.5 µs, and
 /// the filling and draining of its pipeline. It matches this project's Llama-3-8B decode steps.
-const GRAPH_GAP_NS: f64 = 2200.0;
+const GRAPH_GAP_NS: f64 = 2100.0;
 
 pub(super) fn start_up_ns(kernels: f64, rates: &Rates) -> f64 {
     kernels * (rates.parameters.launch_overhead_ns + GRAPH_GAP_NS)
