@@ -187,17 +187,24 @@ impl Decoder {
 
     /// The tokens that the mean layer keeps of a sequence: a sliding window drops the older ones.
     pub(super) fn kept(&self, tokens: u64) -> u64 {
-        let dropped = |(width, layers): (u32, u32)| {
-            tokens.saturating_sub(width.into()) * u64::from(layers) / u64::from(self.layers)
+        let dropped = |(width, _): (u32, u32)| {
+            (tokens.saturating_sub(width.into()) as f64 * self.windowed_share()) as u64
         };
         tokens - self.window.map_or(0, dropped)
+    }
+
+    /// The share of the layers that have a sliding window.
+    pub(super) fn windowed_share(&self) -> f64 {
+        (self.window).map_or(0.0, |(_, layers)| {
+            f64::from(layers) / f64::from(self.layers)
+        })
     }
 
     /// The keys that a sequence's first `tokens` tokens attend to, together, in the mean layer.
     pub(super) fn attended(&self, tokens: u32) -> f64 {
         let triangle = |side: u32| f64::from(side) * (f64::from(side) + 1.0) / 2.0;
-        let unseen = self.window.map_or(0.0, |(width, layers)| {
-            triangle(tokens.saturating_sub(width)) * f64::from(layers) / f64::from(self.layers)
+        let unseen = self.window.map_or(0.0, |(width, _)| {
+            triangle(tokens.saturating_sub(width)) * self.windowed_share()
         });
         triangle(tokens) - unseen
     }

@@ -62,6 +62,8 @@ struct Sequence {
     /// Those of them that are still to be prefilled.
     to_prefill: u32,
     to_generate: u32,
+    /// Those of its tokens that the mean layer keeps.
+    kept: u64,
     times: Served,
 }
 
@@ -146,6 +148,7 @@ impl<'a> Server<'a> {
                 tokens: request.prompt_tokens,
                 to_prefill: request.prompt_tokens,
                 to_generate: request.output_tokens,
+                kept: self.decoder.kept(request.prompt_tokens.into()),
                 times: Served {
                     arrival_ns,
                     first_ns: 0.0,
@@ -218,11 +221,11 @@ impl<'a> Server<'a> {
             ..
         } = *self.engine;
         let budget = chunk_tokens.saturating_mul(layout.copies() as u32);
-        let (mut budget, mut gets_token) = (
-            budget.saturating_sub(pass.decoding as u32).max(1),
-            Vec::with_capacity(self.running.len()),
-        );
-        for (index, one) in self.running.iter_mut().enumerate() {
+        let mut budget = budget.saturating_sub(pass.decoding as u32).max(1);
+        let first_prompt = self.running.iter().position(|one| one.to_prefill > 0);
+        let first_prompt = first_prompt.unwrap_or(self.running.len());
+        let mut gets_token = Vec::new();
+        for (index, one) in self.running.iter_mut().enumerate().skip(first_prompt) {
             let (chunk, done) = (
                 one.to_prefill.min(budget).min(chunk_tokens),
                 one.tokens - one.to_prefill,
@@ -241,18 +244,26 @@ impl<'a> Server<'a> {
             }
         }
         self.now_ns += f64::from(passes) * (self.pass_ns)(&pass);
-        let mut first_tokens = 0.0;
-        for index in gets_token {
-            let one = &mut self.running[index];
+        let (mut first_tokens, now_ns, decoder) = (0.0, self.now_ns, self.decoder);
+        let mut grown = 0;
+        let mut generate = |one: &mut Sequence| {
             if one.to_generate == one.times.request.output_tokens {
-                one.times.first_ns = self.now_ns;
+                one.times.first_ns = now_ns;
                 first_tokens += 1.0;
             }
-            let kept = |tokens: u32| self.decoder.kept(tokens.into());
-            self.held += kept(one.tokens + passes) - kept(one.tokens);
             (one.tokens, one.to_generate) = (one.tokens + passes, one.to_generate - passes);
-            one.times.last_ns = self.now_ns;
+            let kept = decoder.kept(one.tokens.into());
+            grown += kept - std::mem::replace(&mut one.kept, kept);
+        };
+        if decodes {
+            self.running[..first_prompt]
+                .iter_mut()
+                .for_each(&mut generate);
         }
+        for index in gets_token {
+            generate(&mut self.running[index]);
+        }
+        self.held += grown;
         self.log.stretches.push(Stretch {
             passes: passes.into(),
             mean: pass,
@@ -261,7 +272,10 @@ impl<'a> Server<'a> {
         self.log.peak_tokens = self.log.peak_tokens.max(self.held);
         for ended in Vec::from_iter(self.running.extract_if(.., |one| one.to_generate == 0)) {
             self.held -= self.held_tokens(&ended, 0);
-            self.log.served.push(ended.times);
+            self.log.served.push(Served {
+                last_ns: now_ns,
+                ..ended.times
+            });
         }
     }
 
@@ -286,21 +300,22 @@ impl<'a> Server<'a> {
 
     /// The mean of the next `passes` over the requests that are past their prompts.
     fn decode_pass(&self, passes: u32) -> Pass {
-        let decoding = || self.running.iter().filter(|one| one.to_prefill == 0);
-        let (count, tokens) = decoding().fold((0_u32, 0), |(count, tokens), one| {
-            (count + 1, tokens + u64::from(one.tokens))
-        });
-        let keys = |one: &Sequence| {
-            let attended = |more| self.decoder.attended(one.tokens - 1 + more);
-            (attended(passes) - attended(0)) / f64::from(passes)
-        };
-        Pass {
-            decoding: count.into(),
-            decode_attended: match self.decoder.window {
-                Some(_) => decoding().map(keys).sum(),
-                None => tokens as f64 + f64::from(count) * f64::from(passes - 1) / 2.0,
-            },
-            ..Pass::default()
+        let width = self.decoder.window.map_or(0, |(width, _)| width);
+        let (mut count, mut tokens, mut pass) = (0_u32, 0, Pass::default());
+        for one in self.running.iter().filter(|one| one.to_prefill == 0) {
+            if one.tokens > width {
+                (count, tokens) = (count + 1, tokens + u64::from(one.tokens));
+            } else {
+                pass.decoding += 1.0;
+                let attended = |more| self.decoder.attended(one.tokens - 1 + more);
+                pass.decode_attended += (attended(passes) - attended(0)) / f64::from(passes);
+            }
         }
+        // Past the window, each request's keys grow by the same in every pass.
+        let (count, share) = (f64::from(count), self.decoder.windowed_share());
+        let all = tokens as f64 + count * f64::from(passes - 1) / 2.0;
+        pass.decoding += count;
+        pass.decode_attended += (1.0 - share) * all + share * count * f64::from(width);
+        pass
     }
 }
