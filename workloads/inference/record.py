@@ -20,7 +20,7 @@ import torch
 
 DATA = Path(__file__).resolve().parent.parent / "data"
 sys.path.append(str(DATA / "programs"))
-import vllm_job  # noqa: E402
+import vllm_job
 
 # Requests and their prompts' tokens. The prompts of each job make one pass.
 JOBS = [(1, 3584), (4, 2048), (8, 1024), (16, 1024), (32, 512), (64, 128), (128, 128)]

@@ -100,6 +100,12 @@ impl ForeSight {
         }
     }
 
+    /// The same constants in another variant.
+    #[must_use]
+    pub fn with_variant(self, variant: Variant) -> Self {
+        Self { variant, ..self }
+    }
+
     /// What the width of the prediction's interval is made from.
     ///
     /// # Errors

@@ -181,8 +181,8 @@ impl Dependencies {
         self.play(timeline, |_, duration_ns| Piece::fixed(duration_ns))
     }
 
-    /// `time` is given each operation's index and recorded duration. The host's own work takes as
-    /// long as it did, so it falls behind or ahead of the record only where it waits.
+    /// `time` is given each operation's index and recorded duration. The host's own work does not
+    /// depend on the GPU, so that moves it only where it waits.
     pub(super) fn play(
         &self,
         timeline: &Timeline,

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use foresight_models::foresight::ForeSight;
 use foresight_models::foresight::fitting::Values;
+use foresight_models::foresight::{ForeSight, Variant};
 use foresight_models::model::Model;
 use foresight_validation::Case;
 use nalgebra::DMatrix;
@@ -104,7 +104,8 @@ impl<'a> Problem<'a> {
 
     /// A derivative leaves out the first `known` cases.
     fn residuals(&self, values: &Values, near: Near, known: usize) -> Vec<f64> {
-        let model = ForeSight::with_values(values);
+        let [full, plain] = [Variant::Full, Variant::NoProbes]
+            .map(|variant| ForeSight::with_values(values).with_variant(variant));
         let unchanged = |index: usize, case: &Case| {
             let (moved, before) = near?;
             let mut gpus = self.unknowns[moved].members.iter().map(|member| member.gpu);
@@ -116,8 +117,11 @@ impl<'a> Problem<'a> {
             .cases
             .chunk_by(|a, b| std::ptr::eq(a.subject.launch, b.subject.launch))
         {
-            let predictor =
-                std::cell::LazyCell::new(|| model.prepare(&cases[0].subject.evidence()).ok());
+            // Most users' profiles are ncu's, so one card's own are fitted without their probes.
+            let subject = cases[0].subject;
+            let is_plain = subject.source.name == "h100" && subject.tag.is_empty();
+            let model = if is_plain { &plain } else { &full };
+            let predictor = std::cell::LazyCell::new(|| model.prepare(&subject.evidence()).ok());
             for case in cases {
                 let index = residuals.len();
                 let fresh = || {
