@@ -93,7 +93,8 @@ pub(crate) fn limited(
     architecture: ComputeCapability,
     limits: &[Option<u32>],
 ) -> BTreeMap<Option<u32>, Code> {
-    let own = ptx::cut_out(&String::from_utf8_lossy(module), kernel);
+    let module = String::from_utf8_lossy(module);
+    let own = ptx::cut_out(module.trim_end_matches('\0'), kernel);
     let unbounded = ptx::without_bounds(&own);
     let compile = |&limit: &Option<u32>| {
         let text = limit.map_or(&own, |_| &unbounded);
