@@ -34,7 +34,7 @@ def test_a_function_may_give_counters_by_name():
     def counting(case):
         return {"time_ns": 1000, "l2_hit_percent": 140 if case.launch.workload == "softmax-20480x1024" else 40}
 
-    with pytest.warns(foresight.ForesightWarning, match="`counting` failed on 2 of .* no `l2_hit_percent` can be"):
+    with pytest.warns(foresight.ForesightWarning, match="`counting` failed on 3 of .* no `l2_hit_percent` can be"):
         validate({"counting": counting})
     assert set(results("counting").l2_hit_percent.dropna()) == {40}
 
@@ -45,10 +45,10 @@ def test_an_exception_fails_its_case_alone_with_its_message():
             raise NotImplementedError("no “short” rows")
         return 1000, 900, 1100
 
-    with pytest.warns(foresight.ForesightWarning, match="`picky` failed on 2 of .* no “short” rows"):
+    with pytest.warns(foresight.ForesightWarning, match="`picky` failed on 3 of .* no “short” rows"):
         validate({"picky": picky, "constant": lambda case: 5})
     rows = results("picky").set_index("status")
-    assert rows.note["failed"].tolist() == ["NotImplementedError: no “short” rows"] * 2
+    assert rows.note["failed"].tolist() == ["NotImplementedError: no “short” rows"] * 3
     assert rows.loc["ok", ["predicted_ns", "low_ns", "high_ns"]].drop_duplicates().values.tolist() == [
         [1000, 900, 1100]
     ]
