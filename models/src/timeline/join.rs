@@ -83,7 +83,7 @@ impl Timeline {
         let mut used = Vec::from_iter(used);
         used.sort_by_key(|(_, (place, ..))| *place);
         let entry = |&(index, (_, count, sum_ns)): &(usize, (usize, f64, f64))| {
-            candidates[index].as_run(sum_ns / count)
+            candidates[index].as_run((count > 0.0).then(|| sum_ns / count))
         };
         Joined {
             timeline: self,
@@ -132,19 +132,20 @@ impl Timeline {
 
 impl<'a> Candidate<'a> {
     /// A tensor-bound kernel that took longer in the run did the same cycles at a lower clock.
-    fn as_run(&self, mean_ns: f64) -> Entry<'a> {
+    fn as_run(&self, mean_ns: Option<f64>) -> Entry<'a> {
         let Profiled { launch, source } = self.profiled;
-        let slowdown = mean_ns / self.work.duration_ns.0;
+        let slowdown = mean_ns.map(|ns| ns / self.work.duration_ns.0);
         let is_tensor_bound = launch
             .counters
             .get(Metric::TensorPct)
             .is_some_and(|pct| pct > TENSOR_BOUND_PCT);
-        let is_throttled = is_tensor_bound && (1.0..MAX_THROTTLE).contains(&slowdown);
+        let is_throttled =
+            |slowdown: &f64| is_tensor_bound && (1.0..MAX_THROTTLE).contains(slowdown);
         Entry {
             launch,
             source,
             work: self.work,
-            steady_slowdown: is_throttled.then_some(slowdown),
+            steady_slowdown: slowdown.filter(is_throttled),
         }
     }
 }
