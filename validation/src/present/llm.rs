@@ -15,10 +15,12 @@ use crate::{CaseResult, FORESIGHT, Results, Validation};
 const RUNS_METHOD: &str = "vLLM 0.20 with random weights. Each job's timeline and profiles were taken on the H200, and are composed as \
     `foresight predict --timeline --untraced` does, with the job's time there. The truth is the job's time on the host's clock, \
     untraced: the median of three runs, or one run on a partition of the H200. \
-    These jobs count in no other figure and in no fit. The ForeSight paper (arXiv 2611.13762) reports 2.0% for vLLM: its figure, on its own jobs.";
+    No constant is fitted to these runs, but the rules for tracing were chosen with them in view. \
+    They count in no figure of kernels. The ForeSight paper (arXiv 2611.13762) reports 2.0% for vLLM: its figure, on its own jobs.";
 /// From the abstracts of arXiv 2611.13762 and arXiv 2601.14910.
 const INFERENCE_METHOD: &str = "Whole jobs, as `foresight llm` composes them from rescaled operator profiles. They count in no other \
-    figure of this report. The engine's three host costs are fitted to these times, each GPU's without that GPU. For comparison, the \
+    figure of this report. The host costs of 2024's engines are fitted to these times, each GPU's without that GPU. The constants of \
+    today's engine were chosen on the measured jobs, so those are in sample. For comparison, the \
     ForeSight paper reports 2.0% from profiles of the engine itself, and PipeWeave (arXiv 2601.14910) 8.5%: their figures, on their own jobs.";
 /// The parts that take enough of the time for their errors to matter, and their headings.
 const SHOWN: [(&str, &str); 7] = [
@@ -168,7 +170,7 @@ pub(super) fn inference_table(inference: &Inference) -> Table {
         "Decode step MAPE",
     ];
     let mut table = Table::new(
-        "Error of the end-to-end time, cross-validated by GPU.",
+        "Error of the end-to-end time.",
         columns(&["Group", "Truth"], &figures),
     );
     let row = |group: &JobErrors, is_sum| {
