@@ -62,10 +62,12 @@ fn the_limit_on_blocks_and_a_small_carve_out_each_take_warps_away() {
     let launch = waiting().launch();
     assert_slowdown(&launch, regrouped(&launch, [64, 1, 1]), 1.0);
     assert_slowdown(&launch, regrouped(&launch, [32, 1, 1]), 2.0);
-    // The driver keeps 1 KiB for each block, so 8 KiB hold eight.
     let mut shape = regrouped(&launch, [64, 1, 1]);
     shape.carve_out_percent = Some(0);
-    assert_slowdown(&launch, shape, 4.0);
+    assert_slowdown(&launch, shape, 1.0);
+    // The driver adds 1 KiB to each block's, so 8 KiB hold four.
+    shape.shared_bytes = 1024;
+    assert_slowdown(&launch, shape, 8.0);
 }
 
 #[test]

@@ -50,10 +50,16 @@ impl Shape<'_> {
     }
 
     /// The driver takes the least carve-out that is no smaller than the preference, nor than a block.
+    /// For a kernel with no shared memory it keeps room for what it reserves in every slot.
     fn carve_out_bytes(&self, kernel: &Kernel, gpu: &Gpu) -> Option<Bytes> {
         let share = f64::from(self.carve_out_percent?) / 100.0;
-        let block = Bytes(kernel.work.block.allocated_shared_bytes(gpu) as f64);
-        let least = (share * f64::from(gpu.parameters.shared_kib_per_sm) * Bytes::KIB).max(block);
+        let blocks = match kernel.work.block.shared_bytes {
+            0 => gpu.parameters.max_blocks_per_sm,
+            _ => 1,
+        };
+        let needed =
+            Bytes(kernel.work.block.allocated_shared_bytes(gpu) as f64) * f64::from(blocks);
+        let least = (share * f64::from(gpu.parameters.shared_kib_per_sm) * Bytes::KIB).max(needed);
         let mut sizes = (gpu.parameters.carve_outs_kib()).map(|kib| f64::from(kib) * Bytes::KIB);
         sizes.find(|&size| size >= least)
     }
