@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Tunes the manual's ten programs on the attached card, and prints their times.
 
-Usage: scripts/tune_programs.py BINARIES OUT >workloads/data/tuning/programs.csv
+Usage: scripts/tune_programs.py BINARIES OUT
 
+workloads/data/tuning/programs.csv has its rows for each card.
 BINARIES holds the programs under the names below; docs/accuracy.md has their revisions. Each is tuned in OUT/NAME, and
 its codelets are then profiled into OUT/NAME/profile.gz. A program that OUT has already is only read.
 FORESIGHT  the program [foresight]

@@ -1,31 +1,49 @@
-//! Prints what `scripts/tune_programs.py` measured of each kernel's candidates, for the tests of the prior:
+//! Keeps what `scripts/tune_programs.py` measured of each kernel, for the tests of the prior:
 //!
 //! ```sh
-//! cargo run --example searches -- OUT/* | gzip -9n >analysis/tests/fixtures/searches/h100.jsonl.gz
+//! cargo run --example searches -- analysis/tests/fixtures/searches/h200 OUT/*
 //! ```
 //!
-//! A line has a kernel's launch, a summary of its code under each register limit, which needs
-//! `libnvrtc`, and its trials in the order made. It holds none of the code itself.
+//! A line of `h200.jsonl.gz` then has a kernel's launch, a summary of its code under each register
+//! limit, which needs `libnvrtc`, and its trials in the order made. `h200.profile.gz` has the kernels'
+//! profiles. Neither holds any of the code itself.
 
 use std::collections::{BTreeSet, HashMap};
 use std::error::Error;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use foresight_models::gpu::catalog;
+use foresight_models::profile::Profile;
 use foresight_runners::codelet::{self, Codelet};
 use serde_json::{Value, json};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    for folder in env::args_os().skip(1).map(PathBuf::from) {
+    let mut paths = env::args_os().skip(1).map(PathBuf::from);
+    let stem = paths.next().ok_or("usage: searches STEM FOLDER...")?;
+    let file = fs::File::create(stem.with_extension("jsonl.gz"))?;
+    let (mut lines, mut profile) = (
+        GzEncoder::new(file, Compression::best()),
+        Profile::default(),
+    );
+    for folder in paths {
+        profile.append(Profile::open(&folder.join("profile.gz"))?);
         let journal = fs::read_to_string(folder.join("tuning/journal.jsonl"))?;
         let journal = journal.lines().skip(1).map(serde_json::from_str);
         let journal: Vec<Value> = journal.collect::<Result<_, _>>()?;
         for codelet in codelet::find(&folder.join("tuning/codelets"))? {
-            println!("{}", search(&folder, &codelet, &journal)?);
+            writeln!(lines, "{}", search(&folder, &codelet, &journal)?)?;
         }
     }
-    Ok(())
+    lines.finish()?;
+    for launch in &mut profile.launches {
+        launch.ptx = Default::default();
+        launch.units.clear();
+    }
+    Ok(profile.save(&stem.with_extension("profile.gz"))?)
 }
 
 fn search(folder: &Path, codelet: &Codelet, journal: &[Value]) -> Result<Value, Box<dyn Error>> {

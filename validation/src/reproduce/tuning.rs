@@ -14,6 +14,7 @@ struct Program {
     version: u32,
     program: String,
     language: String,
+    gpu: String,
     #[serde(deserialize_with = "runs")]
     own_s: Vec<f64>,
     #[serde(deserialize_with = "runs")]
@@ -60,10 +61,11 @@ impl Program {
         runs * median(&self.wall_s).unwrap_or(f64::NAN) / self.record_and_search_s
     }
 
-    fn cells(&self) -> [Cell; 10] {
+    fn cells(&self) -> [Cell; 11] {
         let seconds = |runs| Cell::new(median(runs).map_or("–".into(), |s| format!("{s:.3}")));
         let share = self.kernels_s / median(&self.wall_s).unwrap_or(f64::NAN);
         [
+            Cell::new(&self.gpu),
             Cell::new(format!("{} ({})", self.program, self.language)),
             seconds(&self.own_s),
             seconds(&self.tuned_own_s),
@@ -85,7 +87,7 @@ impl Program {
     }
 }
 
-/// Each program's speed-up by its own timer and by wall time, what tuning cost, and the means.
+/// Each program's speed-up by its own timer and by wall time, what tuning cost, and each card's means.
 pub fn tuned_programs() -> Table {
     let read = |(_, bytes): (_, &[u8])| -> Vec<Program> {
         let rows = csv::Reader::from_reader(bytes).into_deserialize();
@@ -94,6 +96,7 @@ pub fn tuned_programs() -> Table {
     let programs = Vec::from_iter(recorded::files("tuning").flat_map(read));
     assert!(programs.iter().all(|one| one.version == VERSION));
     let columns = [
+        Column::text("GPU"),
         Column::text("Program"),
         Column::number("Own timer, s"),
         Column::number("Tuned, s"),
@@ -106,14 +109,22 @@ pub fn tuned_programs() -> Table {
         Column::number("Against shared reruns"),
     ];
     let mut table = Table::new("Whole programs, tuned by one command.", columns);
-    for program in &programs {
-        table.push(program.cells());
+    for programs in programs.chunk_by(|a, b| a.gpu == b.gpu) {
+        for program in programs {
+            table.push(program.cells());
+        }
+        table.push(means(programs));
     }
+    table
+}
+
+fn means(programs: &[Program]) -> [Cell; 11] {
     let mean = |figure: fn(&Program) -> f64, decimals: usize| {
         let mean = geometric_mean(programs.iter().map(figure)).unwrap_or(f64::NAN);
         format!("{mean:.decimals$}")
     };
-    table.push([
+    [
+        Cell::new(&programs[0].gpu),
         Cell::new("geometric mean"),
         Cell::new(""),
         Cell::new(""),
@@ -124,8 +135,7 @@ pub fn tuned_programs() -> Table {
         Cell::new(mean(|one| one.command_s, 0)),
         Cell::new(mean(|one| one.saving(one.candidates), 1)),
         Cell::new(mean(|one| one.saving(one.most_candidates_of_a_kernel), 1)),
-    ]);
-    table
+    ]
 }
 
 #[cfg(test)]

@@ -1,7 +1,5 @@
 //! The search and the prior, against the candidates' times in the manual's ten programs.
-//! `--nocapture` shows the figures. `examples/searches.rs` writes the times, and a program's kernels
-//! are scored once its profile lies beside them, as `PROGRAM.profile.gz`, with its launches' `ptx`
-//! taken out.
+//! `--nocapture` shows the figures. `examples/searches.rs` writes the times, and the H200's profiles.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -108,8 +106,8 @@ fn fixture(name: &str) -> PathBuf {
     folder.join(name)
 }
 
-fn kernels() -> Vec<Kernel> {
-    let lines = GzDecoder::new(File::open(fixture("h100.jsonl.gz")).unwrap());
+fn kernels(gpu: &str) -> Vec<Kernel> {
+    let lines = GzDecoder::new(File::open(fixture(&format!("{gpu}.jsonl.gz"))).unwrap());
     let kernels = serde_json::Deserializer::from_reader(lines).into_iter();
     let kernels: Vec<Kernel> = kernels.collect::<Result<_, _>>().unwrap();
     assert!(kernels.iter().all(|one| one.version == 1));
@@ -122,7 +120,7 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 
 #[test]
 fn without_a_prior_most_searches_come_near_their_best_among_the_random_candidates() {
-    let kernels = kernels();
+    let kernels = kernels("h100");
     let seconds = |trials: &[Measured]| trials.iter().map(|one| one.cost_ms / 1e3).sum::<f64>();
     let mut needed = Vec::new();
     for kernel in &kernels {
@@ -152,30 +150,33 @@ fn without_a_prior_most_searches_come_near_their_best_among_the_random_candidate
     assert!(median(counts()) <= 16.0);
 }
 
-#[test]
-fn the_prior_is_scored_on_every_kernel_that_has_a_profile() {
-    let (mut scores, mut profiling_s) = (Vec::new(), 0.0);
-    for kernels in kernels().chunk_by(|a, b| a.program == b.program) {
-        let path = fixture(&format!("{}.profile.gz", kernels[0].program));
-        if !path.exists() {
-            continue;
-        }
-        let profile = Profile::open(&path).unwrap();
-        let collection_ns = profile.launches.iter().filter_map(|one| one.collection_ns);
-        profiling_s += collection_ns.map(|ns| ns / 1e9).sum::<f64>();
-        for kernel in kernels {
-            let score = kernel.score(&profile);
-            let (name, count) = (source_name(&kernel.kernel), kernel.trials.len());
-            println!("{} {name}: {count} launches, {score:.2?}", kernel.program);
-            scores.extend(score);
-            let is_documented = kernel.program == "minisweep" && name != "init_facexy";
-            assert!(!is_documented || score.unwrap()[0] > 0.5);
-        }
-    }
-    let [correlation, with, without] = [0, 1, 2].map(|at| median(scores.iter().map(|one| one[at])));
+/// Prints the scores' medians and means, and gives the medians.
+fn summarise(name: &str, scores: &[[f64; 3]]) -> [f64; 3] {
+    let column = |at: usize| scores.iter().map(move |one| one[at]);
+    let medians = [0, 1, 2].map(|at| median(column(at)));
+    let means = [0, 1, 2].map(|at| column(at).mean());
     println!(
-        "{} kernels, profiled in {profiling_s:.1} s: median rank correlation {correlation:.2}; evaluations {with:.1} with the prior, {without:.1} without",
+        "{name}, {} kernels. Rank correlation, and evaluations with the prior and without: medians {medians:.2?}, means {means:.2?}",
         scores.len()
     );
-    assert!(!scores.is_empty());
+    medians
+}
+
+#[test]
+fn profiles_from_the_h200_rank_the_candidates_of_both_cards_and_halve_the_median_search() {
+    let profile = Profile::open(&fixture("h200.profile.gz")).unwrap();
+    for gpu in ["h200", "h100"] {
+        let (mut scores, mut to_gain) = (Vec::new(), Vec::new());
+        for kernel in kernels(gpu) {
+            let score = kernel.score(&profile).unwrap();
+            let (name, count) = (source_name(&kernel.kernel), kernel.trials.len());
+            println!("{} {name}: {count} launches, {score:.2?}", kernel.program);
+            assert!(kernel.program != "minisweep" || score[0] > 0.5);
+            scores.push(score);
+            to_gain.extend((!kernel.is_near_best(0)).then_some(score));
+        }
+        summarise(&format!("{gpu}, over 2% from their best"), &to_gain);
+        let [correlation, with, without] = summarise(gpu, &scores);
+        assert!(correlation > 0.6 && with <= without / 2.0);
+    }
 }
