@@ -86,18 +86,16 @@ pub(crate) fn kernels(file: &[u8], wanted: &(dyn Fn(&str) -> bool + Sync)) -> Ve
     }
 }
 
-/// What the PTX of `kernel` in `module` compiles to under each of the `limits` on registers.
+/// What a kernel's `own` PTX, [cut out](ptx::cut_out) of its module, compiles to under each of the
+/// `limits` on registers.
 pub(crate) fn limited(
-    module: &[u8],
-    kernel: &str,
+    own: &str,
     architecture: ComputeCapability,
     limits: &[Option<u32>],
 ) -> BTreeMap<Option<u32>, Code> {
-    let module = String::from_utf8_lossy(module);
-    let own = ptx::cut_out(module.trim_end_matches('\0'), kernel);
-    let unbounded = ptx::without_bounds(&own);
+    let unbounded = ptx::without_bounds(own);
     let compile = |&limit: &Option<u32>| {
-        let text = limit.map_or(&own, |_| &unbounded);
+        let text = limit.map_or(own, |_| &unbounded);
         Some((limit, ptx::compile(text, architecture, limit).ok()?))
     };
     limits.par_iter().filter_map(compile).collect()

@@ -104,15 +104,10 @@ fn ptx_spills_under_a_limit_on_registers() {
     let body = String::from_iter((0..60).map(load).chain((0..60).rev().map(store)));
     let module = format!(
         ".visible .entry hold(.param .u64 p)\n{{\n.reg .f32 %f<60>;\n.reg .b64 %rd<1>;\n\
-         ld.param.u64 %rd0, [p];\n{body}ret;\n}}\n\0"
+         ld.param.u64 %rd0, [p];\n{body}ret;\n}}\n"
     );
     let limits = [None, Some(32)];
-    let codes = super::limited(
-        module.as_bytes(),
-        "hold",
-        ComputeCapability::AMPERE,
-        &limits,
-    );
+    let codes = super::limited(&module, ComputeCapability::AMPERE, &limits);
     let [free, limited] = limits.map(|limit| &codes[&limit]);
     assert!(free.registers > 60 && free.stack_bytes == 0, "{free:?}");
     assert!(

@@ -145,9 +145,9 @@ impl Codelet {
         architecture: ComputeCapability,
         limits: &[Option<u32>],
     ) -> BTreeMap<Option<u32>, Code> {
-        let module = self.ptx(architecture).ok().flatten();
-        module.map_or_else(BTreeMap::new, |module| {
-            code::limited(&module, &self.launch().kernel, architecture, limits)
+        let own = self.own_ptx(architecture).ok().flatten();
+        own.map_or_else(BTreeMap::new, |own| {
+            code::limited(&own, architecture, limits)
         })
     }
 
