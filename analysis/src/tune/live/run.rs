@@ -18,8 +18,6 @@ use super::weights::Weight;
 use crate::tune::search::{Outcome, Search, Trial};
 use crate::tune::space::Space;
 
-/// How many of the fastest candidates may fail to beat the original before it is kept.
-const FINALISTS: usize = 3;
 /// A kernel that leaves work out is no slower. One that is this much slower has done it.
 const LOOPING_SLOWDOWN: f64 = 1.25;
 /// The first probe may be no slower only because the original has far too many blocks.
@@ -365,7 +363,8 @@ impl<'a> Run<'a> {
             return Err(error);
         }
         let trials = search.trials().to_vec();
-        let confirmations = self.confirmations(&candidates, &trials, original_ns)?;
+        let confirm = |candidate| self.confirm(&candidates, candidate);
+        let confirmations = confirmation::finalists(&candidates, &trials, original_ns, confirm)?;
         let won = confirmations
             .last()
             .filter(|(_, confirmation)| confirmation.is_won());
@@ -419,35 +418,21 @@ impl<'a> Run<'a> {
         Ok(outcomes)
     }
 
-    /// Measures the fastest candidates again, until one beats the original.
-    fn confirmations(
+    /// Times `candidate` in turn with the original, unless it fails.
+    fn confirm(
         &mut self,
         candidates: &Candidates,
-        trials: &[Trial],
-        original_ns: f64,
-    ) -> Result<Vec<(usize, Confirmation)>, TuningError> {
-        let timed = |trial: &Trial| Some((trial.candidate, trial.outcome.time_ms()? * 1e6));
-        let mut fastest: Vec<_> = trials.iter().filter_map(timed).collect();
-        fastest.retain(|&(_, ns)| confirmation::is_worthwhile(original_ns, ns));
-        fastest.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let mut confirmations: Vec<(usize, Confirmation)> = Vec::new();
-        for (candidate, _) in fastest {
-            if confirmations.len() == FINALISTS || confirmations.iter().any(|(_, one)| one.is_won())
-            {
-                break;
-            }
-            let evaluation = candidates.evaluation(&[candidates.original, candidate]);
-            match self.measure_one(evaluation.in_rounds(confirmation::ROUNDS))? {
-                Verdict::TimesNs(rounds) => {
-                    confirmations.push((candidate, Confirmation::new(&rounds)))
-                }
-                Verdict::Failed(fault, detail) => {
-                    let detail = format!("when measured again: {detail}");
-                    self.failures.push((candidate, fault, detail));
-                }
+        candidate: usize,
+    ) -> Result<Option<Confirmation>, TuningError> {
+        let evaluation = candidates.evaluation(&[candidates.original, candidate]);
+        match self.measure_one(evaluation.in_rounds(confirmation::ROUNDS))? {
+            Verdict::TimesNs(rounds) => Ok(Some(Confirmation::new(&rounds))),
+            Verdict::Failed(fault, detail) => {
+                let detail = format!("when measured again: {detail}");
+                self.failures.push((candidate, fault, detail));
+                Ok(None)
             }
         }
-        Ok(confirmations)
     }
 }
 

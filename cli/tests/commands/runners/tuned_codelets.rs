@@ -34,10 +34,8 @@ fn winners_do_all_the_work_and_speed_up_the_unmodified_program() {
     let said = run(&mut lab.foresight("tune codelets --budget 100 --format json"));
     let rows = said.json();
     let parameters = |index: usize| rows[index]["parameters"].as_str().unwrap();
-    assert!(
-        parameters(0).starts_with("threads=128 blocks=264 "),
-        "{rows}"
-    );
+    // Only the second gains from a carve-out.
+    assert_eq!(parameters(0), "threads=128 blocks=264 carve_out=default");
     assert_eq!(parameters(1), "threads=64 blocks=4096 carve_out=0");
     assert_eq!(rows[1]["speed_up"], 2.5);
 
