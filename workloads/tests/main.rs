@@ -1,6 +1,7 @@
 //! The crate's tests, in one program.
 
 mod configs;
+mod durations;
 mod manifest;
 mod phases;
 mod predictions;

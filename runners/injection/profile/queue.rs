@@ -18,6 +18,9 @@ use crate::{captures, in_use, protocol};
 
 /// A process that is killed loses its waiting launches, so none waits longer than this.
 const MAX_WAIT: Duration = Duration::from_secs(2);
+/// A program that has left the GPU alone for as long as a batch's passes take to set up is busy on
+/// the host, or ending, and loses no time to a replay.
+const MAX_IDLE: Duration = Duration::from_millis(300);
 
 /// What the journal will say of a launch.
 pub(crate) struct Entry {
@@ -45,6 +48,8 @@ pub(crate) struct Queue {
     batch: Option<(Batch, Vec<Entry>)>,
     has_counted: bool,
     postponing: Postponing,
+    /// When the program's last call returned, or its last launch was added.
+    active: Instant,
 }
 
 impl Queue {
@@ -62,6 +67,7 @@ impl Queue {
             batch: None,
             has_counted: false,
             postponing: Postponing::Untried,
+            active: Instant::now(),
         }
     }
 
@@ -74,8 +80,9 @@ impl Queue {
     }
 
     pub(crate) fn is_overdue(&self) -> bool {
-        let batch = self.batch.as_ref();
-        batch.is_some_and(|(batch, _)| batch.opened.elapsed() > MAX_WAIT)
+        self.batch.as_ref().is_some_and(|(batch, _)| {
+            batch.opened.elapsed() > MAX_WAIT || self.active.elapsed() > MAX_IDLE
+        })
     }
 
     /// Takes a launch that the GPU has not yet been given. The GPU must be idle.
@@ -84,6 +91,7 @@ impl Queue {
             Ok((batch, entries)) => {
                 entries.push(entry);
                 let (count, has_room) = (entries.len(), batch.has_room(&[], 0));
+                self.active = Instant::now();
                 self.write_waiting(count);
                 // The first launch does not wait, so that a failure to count shows at once.
                 if !has_room || count >= self.max_batch || !self.has_counted {
@@ -321,6 +329,7 @@ impl Queue {
 
     /// After one of the program's calls.
     pub(crate) fn note_return(&mut self) {
+        self.active = Instant::now();
         self.postponing = match std::mem::replace(&mut self.postponing, Postponing::Fails) {
             Postponing::Trying(postponed, caller) if caller == thread::current().id() => {
                 match postponed.has_survived() {

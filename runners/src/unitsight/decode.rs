@@ -51,10 +51,9 @@ pub(crate) fn profile(
     let mut warnings = run.journal.warnings();
     let (mut profile, mut uuids) = (Profile::default(), Vec::new());
     profile.collector = collector_name()?;
-    let entries = run.journal.launches;
-    let kernels = code(&entries);
-    for (entry, kernel) in entries.into_iter().zip(kernels) {
-        let launch = recovered.remove(&entry.image).flatten();
+    for entry in run.journal.launches {
+        let launch = recovered.launches.remove(&entry.image).flatten();
+        let kernel = recovered.kernels.of(&entry).cloned();
         let Some((mut launch, unrecovered)) = launch else {
             let kernel = demangle(&entry.kernel);
             failures.push(format!("{kernel}: CUPTI gave no counters"));
@@ -101,9 +100,14 @@ pub(crate) fn profile(
 }
 
 /// For each counter image, its launch with the warnings on its units, or `None` if it has no counters.
-pub(crate) type Recovered = HashMap<PathBuf, Option<(Launch, Vec<String>)>>;
+type Launches = HashMap<PathBuf, Option<(Launch, Vec<String>)>>;
 
-/// Decodes each counter image as it comes, while `run` runs the program.
+pub(crate) struct Recovered {
+    launches: Launches,
+    kernels: Kernels,
+}
+
+/// Decodes each counter image and reads each kernel's code as they come, while `run` runs the program.
 pub(crate) fn alongside(
     injection: &Injection,
     plans: &[Plan],
@@ -112,39 +116,46 @@ pub(crate) fn alongside(
     let ((send, entries), (running, ended)) = (mpsc::channel(), mpsc::channel::<()>());
     let entries = Mutex::new(entries);
     let watch = move || {
-        let (mut sent, mut is_running) = (HashSet::new(), true);
+        let (mut sent, mut kernels, mut is_running) = (HashSet::new(), Kernels::default(), true);
         while is_running {
             is_running = ended.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout);
             if injection.images() > sent.len() {
                 let journal = Journal::read(injection.folder()).into_iter();
                 let launches = journal.flat_map(|journal| journal.launches);
-                let new = launches.filter(|entry| sent.insert(entry.image.clone()));
-                new.for_each(|entry| _ = send.send(entry));
+                let new = Vec::from_iter(launches.filter(|one| sent.insert(one.image.clone())));
+                let named = |one: &journal::Replayed| Some((one.code.clone()?, one.kernel.clone()));
+                let names = Vec::from_iter(new.iter().filter_map(named));
+                new.into_iter().for_each(|entry| _ = send.send(entry));
+                kernels.read(names);
             }
         }
+        kernels
     };
     let work = || decode(iter::from_fn(|| entries.lock().ok()?.recv().ok()), plans);
     thread::scope(|scope| {
         let workers = Vec::from_iter((0..rayon::current_num_threads()).map(|_| scope.spawn(work)));
-        scope.spawn(watch);
+        let watcher = scope.spawn(watch);
         let run = run();
         drop(running);
-        let mut recovered = Recovered::new();
+        let mut launches = Launches::new();
         for worker in workers {
-            recovered.extend(
-                worker
-                    .join()
-                    .unwrap_or_else(|why| panic::resume_unwind(why))?,
-            );
+            launches.extend(joined(worker)?);
         }
-        Ok((run?, recovered))
+        let kernels = joined(watcher);
+        Ok((run?, Recovered { launches, kernels }))
     })
+}
+
+fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread
+        .join()
+        .unwrap_or_else(|why| panic::resume_unwind(why))
 }
 
 fn decode(
     entries: impl Iterator<Item = journal::Replayed>,
     plans: &[Plan],
-) -> Result<Recovered, Error> {
+) -> Result<Launches, Error> {
     let mut recoveries = HashMap::new();
     let decode_one = |entry: journal::Replayed| {
         let Some(plan) = plans.iter().find(|plan| plan.chip == entry.chip) else {
@@ -203,27 +214,36 @@ fn probes(entry: &journal::Replayed, duration_ns: f64) -> Vec<Probe> {
     probes
 }
 
-/// For each of `entries`, its kernel in the file that it came from.
-fn code(entries: &[journal::Replayed]) -> Vec<Option<Kernel>> {
-    let mut names: HashMap<&Path, HashSet<&str>> = HashMap::new();
-    for entry in entries {
-        if let Some(path) = &entry.code {
-            names.entry(path).or_default().insert(&entry.kernel);
+/// The kernels that have been read from each file of code.
+#[derive(Default)]
+struct Kernels(HashMap<PathBuf, Vec<Kernel>>);
+
+impl Kernels {
+    fn named(&self, file: &Path, name: &str) -> Option<&Kernel> {
+        self.0.get(file)?.iter().find(|one| one.name == name)
+    }
+
+    fn of(&self, entry: &journal::Replayed) -> Option<&Kernel> {
+        self.named(entry.code.as_ref()?, &entry.kernel)
+    }
+
+    /// Reads those of the kernels, each by its file and name, that are new.
+    fn read(&mut self, wanted: Vec<(PathBuf, String)>) {
+        let mut names: HashMap<PathBuf, HashSet<String>> = HashMap::new();
+        for (file, name) in wanted {
+            if self.named(&file, &name).is_none() {
+                names.entry(file).or_default().insert(name);
+            }
+        }
+        let read = |(file, names): (PathBuf, HashSet<String>)| {
+            let image = fs::read(&file).unwrap_or_default();
+            (file, code::kernels(&image, &|name| names.contains(name)))
+        };
+        let files: Vec<_> = names.into_par_iter().map(read).collect();
+        for (file, kernels) in files {
+            self.0.entry(file).or_default().extend(kernels);
         }
     }
-    let read = |(path, names): (&Path, HashSet<&str>)| {
-        let image = fs::read(path).unwrap_or_default();
-        (
-            path.to_owned(),
-            code::kernels(&image, &|name| names.contains(name)),
-        )
-    };
-    let files: HashMap<_, _> = names.into_par_iter().map(read).collect();
-    let find = |entry: &journal::Replayed| {
-        let kernels = &files[entry.code.as_ref()?];
-        kernels.iter().find(|one| one.name == entry.kernel).cloned()
-    };
-    entries.iter().map(find).collect()
 }
 
 /// A label is `WORKLOAD/SIZE`, or the workload alone.
