@@ -30,7 +30,7 @@ impl Flush {
     }
 
     /// A launch's first pass also starts with cold instruction caches and TLBs, as its first run in
-    /// a program would. That adds about 0.5 µs to its duration. The driver empties the caches when
+    /// a program would. That adds about 0.7 µs to its duration. The driver empties the caches when
     /// it loads code.
     pub(crate) fn run(&self, is_first: bool) -> Result<()> {
         let buffer = [self.buffer.address()];
