@@ -9,7 +9,7 @@ use super::kernel::Kernel;
 use super::machine::Card;
 use super::network::{Group, Network, Station};
 use super::observed::Observed;
-use super::placement::Placement;
+use super::placement::{Placement, Wave};
 use super::queueing::{Machine, Queueing};
 use super::setting::{Delay, Setting};
 use super::stalls::Split;
@@ -186,20 +186,21 @@ impl<'a> Calibrated<'a> {
         self.balanced_ns = self.waves(&self.at_source).0;
     }
 
-    /// The time between two instructions of an SM that holds `blocks` blocks while `sms` SMs do
-    /// the same, with each station's demand and wait.
-    pub(super) fn solve(&self, setting: &Setting, blocks: f64, sms: f64) -> Solved {
+    /// The time between two instructions of the busiest SM in `wave`, with each station's demand and wait.
+    fn solve(&self, setting: &Setting, wave: Wave) -> Solved {
         let (split, c) = (&self.split, &self.tuning.constants);
         // Warps at a barrier and empty slots queue nowhere, and wait the longer the slower the rest are.
         // Queues in memory hold up one warp more than the next, and so count the most.
         let follow_ratio = setting.follow_ratio / (1.0 + (c.queue_skew - 1.0) * split.shared_share);
         let stretch = 1.0 + follow_ratio;
-        let customers = blocks * f64::from(self.kernel.work.block.warps()) / stretch;
-        let queueing = Queueing {
+        let customers = wave.resident * f64::from(self.kernel.work.block.warps()) / stretch;
+        let mut queueing = Queueing {
             trips: setting.trips,
             ..split.queueing
         };
-        let mut network = queueing.network(&setting.machine, customers, sms, c);
+        // Every SM that has a block has its backlog there, also one with fewer than the busiest.
+        queueing.backlog.scale(Group::SHARED_MEMORY, wave.spread);
+        let mut network = queueing.network(&setting.machine, customers, wave.sms, c);
         network.service_ns[Station::Launch] /= stretch;
         network.service_ns.scale(
             Group::SHARED_MEMORY,
@@ -236,12 +237,12 @@ impl<'a> Calibrated<'a> {
             .placement
             .waves(&self.kernel, &self.tuning.constants);
         let block_instructions = work.instructions / work.blocks;
-        let tail = self.solve(setting, last.resident, last.sms);
+        let tail = self.solve(setting, last);
         let last_ns = last.blocks * block_instructions * tail.period_ns;
         if full.blocks == 0.0 {
             return (last_ns, tail);
         }
-        let steady = self.solve(setting, full.resident, full.sms);
+        let steady = self.solve(setting, full);
         (
             last_ns + full.blocks * block_instructions * steady.period_ns,
             steady,
@@ -254,8 +255,7 @@ impl<'a> Calibrated<'a> {
                 follow_ratio: self.at_source.follow_ratio,
                 ..*setting
             },
-            1.0,
-            1.0,
+            Wave::LONE,
         )
         .period_ns
     }

@@ -27,6 +27,18 @@ pub(super) struct Wave {
     pub resident: f64,
     /// As many SMs with that many blocks would load the shared units alike.
     pub sms: f64,
+    /// The SMs that have any block, over `sms`.
+    pub spread: f64,
+}
+
+impl Wave {
+    /// One block with the GPU to itself.
+    pub(super) const LONE: Self = Self {
+        blocks: 1.0,
+        resident: 1.0,
+        sms: 1.0,
+        spread: 1.0,
+    };
 }
 
 impl Placement {
@@ -123,12 +135,14 @@ impl Placement {
                 blocks: self.most_blocks,
                 resident: self.slots,
                 sms: self.sms,
+                spread: 1.0,
             };
             return [Wave { blocks: 0.0, ..all }, all];
         }
         let full = (self.most_blocks / self.slots).ceil() - 1.0;
         let blocks = (self.most_blocks - full * self.slots).max(1.0);
         let left = kernel.work.blocks - full * self.slots * self.sms;
+        let sms = (left / blocks).clamp(1.0, self.sms.max(1.0));
         // Blocks end at different times, so the last ones start while earlier ones still run.
         let overlap = if full > 0.0 {
             c.wave_overlap.min(1.0)
@@ -140,11 +154,13 @@ impl Placement {
                 blocks: full * self.slots,
                 resident: self.slots,
                 sms: self.sms,
+                spread: 1.0,
             },
             Wave {
                 blocks,
                 resident: blocks * (self.slots / blocks).powf(overlap),
-                sms: (left / blocks).clamp(1.0, self.sms.max(1.0)),
+                sms,
+                spread: (left.min(self.sms) / sms).max(1.0),
             },
         ]
     }

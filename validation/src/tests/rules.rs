@@ -374,6 +374,7 @@ fn the_traced_rows_are_of_the_most_detailed_models_cases_with_its_failures_count
 fn a_whole_programs_prediction_is_the_sum_of_its_launches() {
     let mut cases = embedded_cases();
     cases.retain(|case| case.subject.workload() == "3mm" && case.gpu.name == "v100");
+    cases.retain(|case| case.subject.tag.is_empty());
     let model = registry::by_name("foresight").unwrap();
     let [case] = &cases[..] else {
         panic!("{} cases", cases.len());
