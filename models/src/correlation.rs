@@ -21,7 +21,8 @@ pub fn spearman(x: &[f64], y: &[f64]) -> Option<f64> {
     pearson(&ranks(x), &ranks(y))
 }
 
-fn ranks(values: &[f64]) -> Vec<f64> {
+/// Each value's rank, from 1 for the least. Ties share their mean rank.
+pub fn ranks(values: &[f64]) -> Vec<f64> {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     let rank = |value: &f64| {

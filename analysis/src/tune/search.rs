@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
 
+use foresight_models::correlation::ranks;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -292,13 +293,8 @@ fn cost(trial: &Trial) -> f64 {
 /// The normal quantile of each value's rank, ties sharing theirs. On this scale a gain of 0.1% among
 /// the fastest is not drowned by candidates that are 100 times slower.
 fn normal_scores(values: &[f64]) -> Vec<f64> {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    let score = |value: &f64| {
-        let ends = sorted.partition_point(|v| v < value) + sorted.partition_point(|v| v <= value);
-        Normal::standard().inverse_cdf(ends as f64 / (2 * sorted.len()) as f64)
-    };
-    values.iter().map(score).collect()
+    let score = |rank: f64| Normal::standard().inverse_cdf((rank - 0.5) / values.len() as f64);
+    ranks(values).into_iter().map(score).collect()
 }
 
 /// At most `most` items: half of them the first, and half spread evenly over the rest.

@@ -151,19 +151,14 @@ impl Codelet {
         })
     }
 
-    /// Its module's PTX, if it has some that a card of `capability` can compile.
-    fn ptx(&self, capability: ComputeCapability) -> Result<Option<Vec<u8>>, Error> {
+    /// Its kernel's PTX, if it has some that a card of `capability` can compile. The module's other
+    /// kernels are left out, since they would take long to compile.
+    fn own_ptx(&self, capability: ComputeCapability) -> Result<Option<String>, Error> {
         let source = self.manifest.source.as_ref();
         let image = source.map(|source| self.read(source)).transpose()?;
-        Ok(image.and_then(|image| fat_binary::ptx(&image, capability)))
-    }
-
-    /// The same without the module's other kernels, which would take long to compile.
-    fn own_ptx(&self, capability: ComputeCapability) -> Result<Option<String>, Error> {
-        let own = |module: Vec<u8>| {
-            ptx::cut_out(&String::from_utf8_lossy(&module), &self.launch().kernel)
-        };
-        Ok(self.ptx(capability)?.map(own))
+        let module = image.and_then(|image| fat_binary::ptx(&image, capability));
+        let kernel = &self.launch().kernel;
+        Ok(module.map(|module| ptx::cut_out(&String::from_utf8_lossy(&module), kernel)))
     }
 
     fn read(&self, content: &Content) -> Result<Vec<u8>, Error> {
