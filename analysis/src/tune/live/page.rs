@@ -107,7 +107,8 @@ fn section(tuned: &Tuned) -> Section {
             format!("{} of {}", confirmation.rounds_won, confirmation.rounds),
             describe(*candidate),
         ];
-        confirmations.push(cells.map(|text| Cell::new(text).strong(confirmation.is_won())));
+        let is_winner = (tuned.winner.as_ref()).is_some_and(|won| won.candidate == *candidate);
+        confirmations.push(cells.map(|text| Cell::new(text).strong(is_winner)));
     }
     with_search(
         section,
