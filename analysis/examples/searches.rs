@@ -7,6 +7,9 @@
 //! A line of `h200.jsonl.gz` then has a kernel's launch, a summary of its code under each register
 //! limit, which needs `libnvrtc`, and its trials in the order made. `h200.profile.gz` has the kernels'
 //! profiles. Neither holds any of the code itself.
+//!
+//! For more candidates, the H200's folders but rsbench's first had a second search:
+//! `foresight tune tuning/codelets --seed 1 --time-limit 4 --search-time S`, with 3 to 20 s.
 
 use std::collections::{BTreeSet, HashMap};
 use std::error::Error;

@@ -19,7 +19,10 @@ fn a_short_launch_lasts_about_as_long_in_its_profile_as_when_it_is_timed() {
         let mut all = Vec::from_iter(recorded.profile.launches.iter().filter_map(excess_ns));
         all.sort_by(f64::total_cmp);
         let (gpu, count, median_ns) = (&recorded.source.name, all.len(), all[all.len() / 2]);
-        println!("{gpu}: {count} launches under 20 µs, longer by a median of {median_ns} ns");
+        let long = all.iter().filter(|&&ns| ns > 1e3).count();
+        println!(
+            "{gpu}: {count} launches under 20 µs, longer by a median of {median_ns} ns, and {long} by over 1 µs"
+        );
         assert!(count > 40 && median_ns.abs() < 400.0);
     }
 }
