@@ -2,8 +2,8 @@
 # Records the attached card: scripts/record.sh FOLDER
 #
 # FOLDER gets the layout of workloads/data (times/SET-GPU.csv, profiles/SET/GPU.profile.gz) for the
-# set `suite`, and for `library` if python3 has PyTorch, with GPU.toml and GPU.curves.json from
-# `calibrate` beside them. A step that fails does not stop the others, but the exit status is then 1.
+# set `suite`, and for `library` and `unseen` if python3 has PyTorch, with GPU.toml and GPU.curves.json
+# from `calibrate` beside them. A step that fails does not stop the others, but the exit status is then 1.
 #
 # FORESIGHT  the program [foresight]
 # SMS        the partitions to time [16,32,48,64,80,112]
@@ -31,11 +31,13 @@ step calibrate --out "$out/$gpu.toml" --curves "$out/$gpu.curves.json"
 
 if python3 -c 'import torch' 2>/dev/null; then
     library=$(dirname "$0")/../workloads/library
-    profile=$out/profiles/library/$gpu.profile.gz
-    mkdir -p "$out/profiles/library"
-    step profile --collector unitsight --out "$profile" -- python3 "$library/measure.py" once library
-    step profile --collector unitsight --out "${profile%.profile.gz}.32-sms.profile.gz" -- python3 "$library/measure.py" once library 32
-    python3 "$library/measure.py" times library "$out/library.json" || status=1
-    python3 "$library/to_times.py" library "$gpu" "$out/library.json" "$profile" >"$out/times/library-$gpu.csv" || status=1
+    for set in library unseen; do
+        profile=$out/profiles/$set/$gpu.profile.gz
+        mkdir -p "$out/profiles/$set"
+        step profile --collector unitsight --out "$profile" -- python3 "$library/measure.py" once "$set"
+        python3 "$library/measure.py" times "$set" "$out/$set.json" || status=1
+        python3 "$library/to_times.py" "$set" "$gpu" "$out/$set.json" "$profile" >"$out/times/$set-$gpu.csv" || status=1
+    done
+    step profile --collector unitsight --out "$out/profiles/library/$gpu.32-sms.profile.gz" -- python3 "$library/measure.py" once library 32
 fi
 exit "$status"
