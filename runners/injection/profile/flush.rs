@@ -29,17 +29,17 @@ impl Flush {
         })
     }
 
-    /// A launch's first pass also starts with cold instruction caches and TLBs, as its first run in
-    /// a program would. That adds about 0.7 µs to its duration. The driver empties the caches when
-    /// it loads code.
+    /// A launch's first pass also finds none of its code in the instruction caches, and none of its
+    /// pages in the TLBs, as its first run in a program would. The driver empties the caches when it
+    /// loads code. Both come before the flush, whose run brings back what every launch needs: after
+    /// it, they make a launch up to 2 µs longer than a program finds it.
     pub(crate) fn run(&self, is_first: bool) -> Result<()> {
-        let buffer = [self.buffer.address()];
-        self.kernel.run(self.blocks, FLUSH_BLOCK_THREADS, &buffer)?;
         if is_first {
             Self::load()?;
             driver::empty_tlbs();
         }
-        Ok(())
+        let buffer = [self.buffer.address()];
+        self.kernel.run(self.blocks, FLUSH_BLOCK_THREADS, &buffer)
     }
 
     fn load() -> Result<Kernel> {

@@ -136,11 +136,19 @@ impl Queue {
         open.0.add(kept, &bounds, started).map(|()| open)
     }
 
-    fn counters(&mut self, context: Context, device: Device) -> Result<&mut Counters> {
-        let is_usable = |held: &Counters| held.context == context && !held.session.is_broken();
+    /// Room for a launch is some MB of counter data, which each run of the passes clears. So a
+    /// program gets only about as much as its batches have needed.
+    fn counters(
+        &mut self,
+        context: Context,
+        device: Device,
+        launches: usize,
+    ) -> Result<&mut Counters> {
+        let is_usable = |held: &Counters| held.context == context && held.session.takes(launches);
+        let room = launches.next_power_of_two().min(self.max_batch);
         let counters = match self.counters.take().filter(is_usable) {
             Some(counters) => counters,
-            None => Counters::open(&self.folder, context, device, self.max_batch)?,
+            None => Counters::open(&self.folder, context, device, room)?,
         };
         Ok(self.counters.insert(counters))
     }
@@ -153,7 +161,7 @@ impl Queue {
         why: &Error,
     ) {
         let started = Instant::now();
-        let counters = self.counters(launch.context(), device);
+        let counters = self.counters(launch.context(), device, 1);
         let counted = counters.and_then(|held| replay::count(launch, device, &mut held.session));
         if self.max_batch > 1 {
             entry.fields = entry.fields.text("unbatched", &why.message);
@@ -177,8 +185,8 @@ impl Queue {
             return self.write_waiting(0);
         }
         let (before, started) = (batch.spent(), Instant::now());
-        let replayed =
-            context.within(|| batch.replay(&mut self.counters(context, device)?.session));
+        let replayed = context
+            .within(|| batch.replay(&mut self.counters(context, device, entries.len())?.session));
         let results =
             replayed.unwrap_or_else(|error| entries.iter().map(|_| Err(error.clone())).collect());
         // The time that went on no one launch is shared equally.

@@ -163,8 +163,9 @@ impl Session {
         })
     }
 
-    pub(crate) fn is_broken(&self) -> bool {
-        self.is_broken
+    /// Whether it can collect so many `kernels` now.
+    pub(crate) fn takes(&self, kernels: usize) -> bool {
+        !self.is_broken && kernels <= self.recorder.ranges
     }
 
     /// In each pass, calls `replay` to count each of so many `kernels` by its number. Gives each
