@@ -214,24 +214,23 @@ fn probes(entry: &journal::Replayed, duration_ns: f64) -> Vec<Probe> {
     probes
 }
 
-/// The kernels that have been read from each file of code.
+/// The kernels that have been looked for in each file of code, by name: `None` if it has no such one.
 #[derive(Default)]
-struct Kernels(HashMap<PathBuf, Vec<Kernel>>);
+struct Kernels(HashMap<PathBuf, HashMap<String, Option<Kernel>>>);
 
 impl Kernels {
-    fn named(&self, file: &Path, name: &str) -> Option<&Kernel> {
-        self.0.get(file)?.iter().find(|one| one.name == name)
-    }
-
     fn of(&self, entry: &journal::Replayed) -> Option<&Kernel> {
-        self.named(entry.code.as_ref()?, &entry.kernel)
+        let sought = self.0.get(entry.code.as_ref()?)?;
+        sought.get(&entry.kernel)?.as_ref()
     }
 
     /// Reads those of the kernels, each by its file and name, that are new.
     fn read(&mut self, wanted: Vec<(PathBuf, String)>) {
         let mut names: HashMap<PathBuf, HashSet<String>> = HashMap::new();
         for (file, name) in wanted {
-            if self.named(&file, &name).is_none() {
+            let sought = self.0.entry(file.clone()).or_default();
+            if !sought.contains_key(&name) {
+                sought.insert(name.clone(), None);
                 names.entry(file).or_default().insert(name);
             }
         }
@@ -241,7 +240,10 @@ impl Kernels {
         };
         let files: Vec<_> = names.into_par_iter().map(read).collect();
         for (file, kernels) in files {
-            self.0.entry(file).or_default().extend(kernels);
+            let sought = self.0.entry(file).or_default();
+            for kernel in kernels {
+                (sought.entry(kernel.name.clone()).or_default()).get_or_insert(kernel);
+            }
         }
     }
 }
