@@ -22,7 +22,6 @@ import torch
 from cases import MI, SETS, Call
 from cuda.bindings import driver
 
-PARTITIONS = [int(count) for count in os.environ.get("SMS", "16,32,48,64,80,112").split(",") if count]
 L2_SHARES = (3 / 4, 1 / 2)
 REPEATS = 7
 # A grid whose blocks wait for each other never ends on too few SMs.
@@ -73,7 +72,7 @@ class Machines:
         whole = torch.cuda.Stream()
         # Each with the bytes of L2 that it goes without.
         self.parts = {"": (whole, 0)}
-        for count in PARTITIONS:
+        for count in map(int, filter(None, os.environ.get("SMS", "16,32,48,64,80,112").split(","))):
             if count < card.multi_processor_count:
                 self.parts[f"sm_count={count}"] = partition_stream(count), 0
         for share in L2_SHARES:
