@@ -29,14 +29,19 @@ def random(*shape: int) -> torch.Tensor:
     return torch.rand(*shape, device="cuda") + 0.5
 
 
+def zeros(*shape: int) -> torch.Tensor:
+    """The inputs of NeuSight's vector operators. Division takes three times the instructions on them."""
+    return torch.zeros(*shape, device="cuda")
+
+
 def prepare(family: str, shape: list[int]) -> Call:
     """Makes the inputs, and gives the call that launches the operator."""
     if family in UNARY:
-        return partial(UNARY[family], random(*shape))
+        return partial(UNARY[family], zeros(*shape))
     if family in BINARY:
-        return partial(BINARY[family], random(*shape), random(*shape))
+        return partial(BINARY[family], zeros(*shape), zeros(*shape))
     if family == "ln":
-        return partial(F.layer_norm, random(*shape), shape[-1:], random(shape[-1]), random(shape[-1]))
+        return partial(F.layer_norm, zeros(*shape), shape[-1:], random(shape[-1]), random(shape[-1]))
     if family == "linear":
         batch, rows, inputs, outputs = shape
         return partial(F.linear, random(batch, rows, inputs) - 1, random(outputs, inputs) - 1)
@@ -63,7 +68,7 @@ def main(name: str) -> None:
     call = prepare(family, [int(size) for size in shape.split("x")])
     call()
     torch.cuda.synchronize()
-    os.environ["FORESIGHT_LABEL"] = name
+    os.environ["FORESIGHT_LABEL"] = f"{name}/full"
     with torch.cuda.profiler.profile():
         call()
         torch.cuda.synchronize()
