@@ -18,6 +18,17 @@ fn launches() -> impl Iterator<Item = (&'static Launch, Evidence<'static>)> {
     })
 }
 
+/// From a set's own profile, which is of the whole card.
+fn own(workload: &str) -> Evidence<'static> {
+    let mut own = profiles().iter().filter(|recorded| recorded.tag.is_empty());
+    own.find_map(|recorded| {
+        let mut launches = recorded.profile.launches.iter();
+        let launch = launches.find(|launch| launch.workload == workload)?;
+        Some(Evidence::from_profile(launch, &recorded.source))
+    })
+    .unwrap()
+}
+
 fn time_ns(launch: &dyn Predictor, gpu: &Gpu, clocks: Clocks) -> Option<f64> {
     Some(launch.predict(&Target::new(gpu, clocks)).ok()?.time_ns)
 }
@@ -37,8 +48,7 @@ fn the_card_as_it_ran_gives_back_the_measured_time() {
 
 #[test]
 fn a_lower_power_limit_slows_a_gemm_on_the_card_as_it_ran_and_widens_its_interval() {
-    let is_gemm = |(launch, _): &(&Launch, _)| launch.workload == "gemm-bf16-8192x14336x4096";
-    let (_, evidence) = launches().find(is_gemm).unwrap();
+    let evidence = own("gemm-bf16-8192x14336x4096");
     let (read, profiled) = (
         MODEL.prepare(&evidence).unwrap(),
         evidence.profiled().unwrap(),
@@ -115,10 +125,7 @@ fn attention_on_another_generation_takes_about_as_long_as_that_ones_own_kernel()
         ("b200", 0.53),
     ];
     let ratio = |workload: &str, old, new| {
-        let is_it =
-            |(launch, _): &(&Launch, _)| launch.workload == workload && !launch.code.is_empty();
-        let (_, evidence) = launches().find(is_it).unwrap();
-        let read = MODEL.prepare(&evidence).unwrap();
+        let read = MODEL.prepare(&own(workload)).unwrap();
         let on = |name| time_ns(&*read, catalog::get(name).unwrap(), Clocks::Boost).unwrap();
         on(new) / on(old)
     };
